@@ -1,1 +1,18 @@
-//! x
+//! A durable workflow host whose steps are sandboxed WebAssembly components or scripts.
+
+mod clock;
+mod digest;
+mod error;
+mod json;
+mod sandbox;
+mod step;
+pub mod workflow;
+
+pub use clock::Millis;
+pub use digest::Digest;
+pub use error::{Error, ErrorCode, Failure, FailureCode, Result};
+pub use json::{Json, JsonError};
+pub use step::{Context, Request, StepError, Tokens};
+pub use workflow::Workflow;
+pub use workflow::access::HttpRule;
+pub use workflow::plan::{Limits, Suspend};

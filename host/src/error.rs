@@ -1,0 +1,124 @@
+//! The two ways in which things go wrong: a call is refused, or a step fails.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+/// The result of a call to the library.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A call that was refused, or that the host could not carry out.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    /// What kind of refusal this is.
+    pub code: ErrorCode,
+    /// The cause, the place and the remedy.
+    pub message: String,
+}
+
+/// Why a call was refused. A refusal changes nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ErrorCode {
+    /// The workflow, or one of its steps, cannot be used.
+    InvalidWorkflow,
+    /// The input, or another argument, is malformed or misses its schema.
+    InvalidInput,
+    /// The answer is malformed or misses its schema.
+    InvalidAnswer,
+    /// The run id is in use with another workflow or input.
+    RunExists,
+    /// There is no such thing.
+    NotFound,
+    /// There is no such open wait.
+    NotWaiting,
+    /// Several waits are open and none was named.
+    AmbiguousWait,
+    /// The run is still running.
+    RunActive,
+    /// The workflow needs a secret that the host does not have.
+    MissingSecret,
+    /// No valid token came with the call.
+    Unauthorized,
+    /// The token may not do this.
+    Forbidden,
+    /// Something is past its size limit.
+    TooLarge,
+    /// A tenant has used up a quota.
+    QuotaExceeded,
+    /// The host has too much to do; try again shortly.
+    Overloaded,
+    /// The store could not be read or written. What was acknowledged before is safe.
+    StoreFailed,
+    /// The host, or the server that was called, could not do its work or is shutting down.
+    Unavailable,
+}
+
+impl ErrorCode {
+    /// An error of this kind.
+    pub fn because(self, message: impl Into<String>) -> Error {
+        Error { code: self, message: message.into() }
+    }
+}
+
+/// Why a step, and perhaps its run, failed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Failure {
+    /// What kind of failure this is.
+    pub code: FailureCode,
+    /// What went wrong.
+    pub message: String,
+    /// The path of the step that failed; empty where the workflow's own output missed its schema.
+    pub step: Arc<str>,
+}
+
+/// The kinds of [`Failure`].
+// Journals store the position of a variant, so new ones go at the end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum FailureCode {
+    /// The step reported a failure.
+    StepFailed,
+    /// The step panicked, exited or did something that WebAssembly forbids.
+    Trap,
+    /// The step passed its time limit.
+    Timeout,
+    /// The step passed its memory limit.
+    OutOfMemory,
+    /// The step's input misses its schema.
+    InvalidInput,
+    /// The step's output is no JSON, or misses its schema.
+    InvalidOutput,
+    /// The step's output passed its size limit.
+    OutputTooLarge,
+    /// The step suspended without having declared how.
+    UndeclaredSuspend,
+    /// An expression threw, or gave the wrong kind of value.
+    ExpressionFailed,
+    /// A wait with no default timed out.
+    WaitTimeout,
+    /// A loop reached `max` with its `until` still false.
+    LoopExhausted,
+    /// A person turned down the step's request.
+    Denied,
+    /// The step asked for something other than what was approved.
+    Diverged,
+    /// The host crashed five times in a row during the step.
+    HostCrashed,
+}
+
+impl fmt::Display for ErrorCode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for FailureCode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}

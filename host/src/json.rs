@@ -1,0 +1,342 @@
+//! JSON as exact text: checked once where it enters, then shared by reference.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::str::FromStr;
+use std::sync::{Arc, LazyLock};
+
+use indexmap::IndexMap;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::value::RawValue;
+
+/// The deepest nesting of arrays and objects that a value may have.
+pub const MAX_DEPTH: usize = 64;
+
+/// A JSON value, kept as compact text so that no digit, character or key order ever changes.
+///
+/// Cloning is cheap.
+///
+/// ```
+/// let order: wasmstep::Json = r#"{ "id": 9007199254740993, "rate": 0.10 }"#.parse()?;
+/// assert_eq!(order.as_str(), r#"{"id":9007199254740993,"rate":0.10}"#);
+/// # Ok::<(), wasmstep::JsonError>(())
+/// ```
+#[derive(Clone)]
+pub struct Json(Arc<Box<RawValue>>);
+
+/// Why some text is not acceptable as [`Json`].
+#[derive(Debug, thiserror::Error)]
+pub enum JsonError {
+    /// It is malformed, or does not fit the Rust type asked for.
+    #[error(transparent)]
+    Malformed(#[from] serde_json::Error),
+    /// It nests too deeply.
+    #[error("nested deeper than {MAX_DEPTH} levels at byte {0}; flatten it")]
+    TooDeep(usize),
+    /// It escapes half of a UTF-16 pair, which is no character.
+    #[error("a lone surrogate at byte {0}; escape both halves of the character, or neither")]
+    LoneSurrogate(usize),
+}
+
+/// The JSON type of a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum JsonKind {
+    Null,
+    Boolean,
+    Number,
+    String,
+    Array,
+    Object,
+}
+
+impl Json {
+    /// Checks `text` and drops the white space between its tokens.
+    pub fn parse(text: impl Into<String>) -> Result<Self, JsonError> {
+        let text = text.into();
+        serde_json::from_str::<&RawValue>(&text)?;
+        Ok(Self::trusted(compact(&text, MAX_DEPTH)?.unwrap_or(text)))
+    }
+
+    /// The JSON form of a Rust value.
+    pub fn from_value(value: &(impl Serialize + ?Sized)) -> Result<Self, JsonError> {
+        Self::parse(serde_json::to_string(value)?)
+    }
+
+    /// `null`.
+    pub fn null() -> Self {
+        static NULL: LazyLock<Json> = LazyLock::new(|| Json::trusted("null".into()));
+        NULL.clone()
+    }
+
+    /// `{}`.
+    pub fn empty_object() -> Self {
+        static EMPTY: LazyLock<Json> = LazyLock::new(|| Json::trusted("{}".into()));
+        EMPTY.clone()
+    }
+
+    /// The value as compact text.
+    pub fn as_str(&self) -> &str {
+        self.0.get()
+    }
+
+    /// Reads the value into a Rust type.
+    pub fn to<T: DeserializeOwned>(&self) -> Result<T, JsonError> {
+        Ok(serde_json::from_str(self.as_str())?)
+    }
+
+    /// The member of that name, if this is an object that has one.
+    pub fn get(&self, key: &str) -> Option<Json> {
+        let (_, member) = self.members().filter(|(name, _)| name == key).last()?;
+        Some(Self::trusted(member[string_end(member.as_bytes(), 0) + 1..].into()))
+    }
+
+    /// Wraps text that is known to be one compact, well-formed value.
+    fn trusted(text: String) -> Self {
+        // SAFETY: callers pass text that `parse` has checked, a whole value cut from such text, or
+        // such values joined by the grammar's own punctuation.
+        Self(Arc::new(unsafe { RawValue::from_string_unchecked(text) }))
+    }
+
+    /// The JSON form of one of the host's own values, which may wrap values of the greatest depth.
+    pub(crate) fn of(value: &(impl Serialize + ?Sized)) -> Self {
+        Self(Arc::new(serde_json::value::to_raw_value(value).expect("the host's own types are plain data")))
+    }
+
+    pub(crate) fn kind(&self) -> JsonKind {
+        match self.as_str().as_bytes()[0] {
+            b'n' => JsonKind::Null,
+            b't' | b'f' => JsonKind::Boolean,
+            b'"' => JsonKind::String,
+            b'[' => JsonKind::Array,
+            b'{' => JsonKind::Object,
+            _ => JsonKind::Number,
+        }
+    }
+
+    /// Whether JavaScript takes the value for true.
+    pub(crate) fn is_truthy(&self) -> bool {
+        match self.kind() {
+            JsonKind::Number => self.as_str().parse() != Ok(0.0),
+            _ => !matches!(self.as_str(), "null" | "false" | "\"\""),
+        }
+    }
+
+    /// The elements of an array; none for any other value.
+    pub(crate) fn elements(&self) -> impl Iterator<Item = Json> {
+        self.parts(JsonKind::Array).map(|part| Self::trusted(part.into()))
+    }
+
+    /// This object's keys laid over those of `base`, one level deep. Unless both are objects, just this.
+    pub(crate) fn laid_over(&self, base: &Json) -> Json {
+        if self.kind() != JsonKind::Object || base.kind() != JsonKind::Object || base.as_str() == "{}" {
+            return self.clone();
+        }
+        let members: IndexMap<_, _> = base.members().chain(self.members()).collect();
+        let mut text = String::with_capacity(members.values().map(|member| member.len() + 1).sum::<usize>() + 1);
+        for member in members.values() {
+            text.push(if text.is_empty() { '{' } else { ',' });
+            text.push_str(member);
+        }
+        text.push('}');
+        if text == self.as_str() { self.clone() } else { Self::trusted(text) }
+    }
+
+    /// Each key of an object, decoded, with the text of its whole `"key":value` member.
+    fn members(&self) -> impl Iterator<Item = (Cow<'_, str>, &str)> {
+        self.parts(JsonKind::Object).map(|member| {
+            let quoted = &member[..string_end(member.as_bytes(), 0)];
+            let key = match quoted.contains('\\') {
+                true => Cow::Owned(serde_json::from_str(quoted).expect("the key was checked")),
+                false => Cow::Borrowed(&quoted[1..quoted.len() - 1]),
+            };
+            (key, member)
+        })
+    }
+
+    /// The text between the top-level commas of a container of that kind.
+    fn parts(&self, kind: JsonKind) -> impl Iterator<Item = &str> {
+        let text = self.as_str();
+        let mut rest = if self.kind() == kind { &text[1..text.len() - 1] } else { "" };
+        std::iter::from_fn(move || {
+            let (bytes, mut at, mut depth) = (rest.as_bytes(), 0, 0);
+            while at < bytes.len() {
+                match bytes[at] {
+                    b'"' => at = string_end(bytes, at) - 1,
+                    b'[' | b'{' => depth += 1,
+                    b']' | b'}' => depth -= 1,
+                    b',' if depth == 0 => break,
+                    _ => {}
+                }
+                at += 1;
+            }
+            let part = &rest[..at];
+            rest = rest.get(at + 1..).unwrap_or("");
+            (at > 0).then_some(part)
+        })
+    }
+}
+
+/// The index just past the well-formed string that opens at `start`.
+fn string_end(bytes: &[u8], start: usize) -> usize {
+    let mut at = start + 1;
+    loop {
+        at = next_special(bytes, at);
+        if bytes[at] == b'"' {
+            return at + 1;
+        }
+        at += 2;
+    }
+}
+
+/// The index of the next quote or backslash inside a well-formed string.
+fn next_special(bytes: &[u8], from: usize) -> usize {
+    // Most strings are short, and end before a vector search has paid for its set-up.
+    let head = &bytes[from..bytes.len().min(from + 12)];
+    let found = head.iter().position(|byte| matches!(byte, b'"' | b'\\'));
+    from + found.or_else(|| memchr::memchr2(b'"', b'\\', &bytes[from..])).expect("the string is closed")
+}
+
+/// Applies the rules that `serde_json` leaves out to well-formed text. Returns a copy if it had white space.
+fn compact(text: &str, max_depth: usize) -> Result<Option<String>, JsonError> {
+    let bytes = text.as_bytes();
+    let (mut at, mut depth, mut copied, mut copy) = (0, 0, 0, String::new());
+    while at < bytes.len() {
+        match bytes[at] {
+            b'"' => at = checked_string_end(text, at)? - 1,
+            b'[' | b'{' if depth == max_depth => return Err(JsonError::TooDeep(at)),
+            b'[' | b'{' => depth += 1,
+            b']' | b'}' => depth -= 1,
+            b' ' | b'\n' | b'\r' | b'\t' => {
+                copy.push_str(&text[copied..at]);
+                copied = at + 1;
+            }
+            _ => {}
+        }
+        at += 1;
+    }
+    Ok((copied > 0).then(|| copy + &text[copied..]))
+}
+
+/// As [`string_end`], refusing lone surrogates on the way.
+fn checked_string_end(text: &str, start: usize) -> Result<usize, JsonError> {
+    let unit = |at: usize| u16::from_str_radix(text.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
+    let mut at = start + 1;
+    loop {
+        at = next_special(text.as_bytes(), at);
+        if text.as_bytes()[at] == b'"' {
+            return Ok(at + 1);
+        }
+        at += match unit(at) {
+            Some(0xD800..=0xDBFF) if matches!(unit(at + 6), Some(0xDC00..=0xDFFF)) => 12,
+            Some(0xD800..=0xDFFF) => return Err(JsonError::LoneSurrogate(at)),
+            _ => 2,
+        };
+    }
+}
+
+impl FromStr for Json {
+    type Err = JsonError;
+
+    fn from_str(text: &str) -> Result<Self, JsonError> {
+        Self::parse(text)
+    }
+}
+
+impl PartialEq for Json {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || self.as_str() == other.as_str()
+    }
+}
+
+impl Eq for Json {}
+
+impl fmt::Display for Json {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+impl fmt::Debug for Json {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+/// In JSON the value stands as itself; in a binary format, as its text.
+impl Serialize for Json {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match serializer.is_human_readable() {
+            true => self.0.serialize(serializer),
+            false => serializer.serialize_str(self.as_str()),
+        }
+    }
+}
+
+/// Depth is not limited here: what the host composes, such as a list of outputs, may nest a little deeper
+/// than what it takes in. Outside text goes through [`Json::parse`].
+impl<'de> Deserialize<'de> for Json {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let raw = match deserializer.is_human_readable() {
+            true => Box::<RawValue>::deserialize(deserializer)?,
+            false => RawValue::from_string(String::deserialize(deserializer)?).map_err(serde::de::Error::custom)?,
+        };
+        let tidy = compact(raw.get(), usize::MAX).map_err(serde::de::Error::custom)?;
+        Ok(tidy.map_or_else(|| Self(Arc::new(raw)), Self::trusted))
+    }
+}
+
+/// For `deserialize_with`: reads a field that is there as `Some`, even where it is `null`.
+pub(crate) fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Json>, D::Error> {
+    Json::deserialize(deserializer).map(Some)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn json(text: &str) -> Json {
+        text.parse().unwrap()
+    }
+
+    #[test]
+    fn only_white_space_between_tokens_is_dropped() {
+        let text = " {\"a b\" : [ 1.50 ,\r\n\t1e999 , \"\\\" \\u0041\\\\\" ] } ";
+        assert_eq!(json(text).as_str(), r#"{"a b":[1.50,1e999,"\" \u0041\\"]}"#);
+    }
+
+    #[test]
+    fn depth_is_limited() {
+        let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
+        assert!(Json::parse(nested(MAX_DEPTH)).is_ok());
+        assert!(matches!(Json::parse(nested(MAX_DEPTH + 1)), Err(JsonError::TooDeep(64))));
+        assert!(Json::parse(format!("\"{}\"", nested(100))).is_ok());
+    }
+
+    #[test]
+    fn surrogates_come_in_pairs() {
+        for good in [r#""\ud83d\ude00""#, r#""\\ud800""#, r#""\né日本語""#] {
+            assert!(Json::parse(good).is_ok(), "{good}");
+        }
+        for bad in [r#""\ud800""#, r#""\ude00\ud83d""#, r#"{"\ud83dx":1}"#, r#""\ud83d\u0041""#] {
+            assert!(matches!(Json::parse(bad), Err(JsonError::LoneSurrogate(_))), "{bad}");
+        }
+    }
+
+    #[test]
+    fn keys_are_laid_over_in_place_however_they_are_spelt() {
+        let base = json(r#"{"z":1,"a":{"x":[1,2]},"s":"},"}"#);
+        assert_eq!(json(r#"{"new":0,"\u0061":2}"#).laid_over(&base), json(r#"{"z":1,"\u0061":2,"s":"},","new":0}"#));
+        assert_eq!(json("{}").laid_over(&base), base);
+        assert_eq!(json("[1]").laid_over(&base), json("[1]"));
+        assert_eq!(base.laid_over(&json("[1]")), base);
+    }
+
+    #[test]
+    fn containers_split_at_their_own_commas() {
+        let elements: Vec<_> = json(r#"[1,[2,3],{"a":",","b":[]},"]"]"#).elements().collect();
+        assert_eq!(elements, ["1", "[2,3]", r#"{"a":",","b":[]}"#, r#""]""#].map(json));
+        assert_eq!(json("[]").elements().count(), 0);
+        assert_eq!(json(r#"{"a:":1,"a":2,"a":[3]}"#).get("a"), Some(json("[3]")));
+    }
+}

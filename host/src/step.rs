@@ -1,0 +1,207 @@
+//! One execution of a step: what it is told, what it reports on the way, and how it ends.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
+
+use crate::{FailureCode, Json};
+
+/// A step's place in its run, such as `each[2]/check`.
+pub(crate) type Path = Arc<str>;
+
+/// The outputs of finished nodes, by id.
+pub(crate) type Results = Arc<HashMap<Arc<str>, Json>>;
+
+/// What a step may ask about its run.
+#[derive(Clone, Debug)]
+pub struct Context {
+    pub(crate) run_id: Arc<str>,
+    pub(crate) workflow_id: Arc<str>,
+    pub(crate) step_id: Path,
+    pub(crate) attempt: u32,
+    pub(crate) key: [u8; 16],
+    pub(crate) input_data: Json,
+    pub(crate) config: Json,
+    pub(crate) resume_data: Option<Json>,
+    pub(crate) suspend_payload: Option<Json>,
+    /// From the innermost scope outwards.
+    pub(crate) results: Vec<Results>,
+    /// What this try last reported as [`Note::Tape`], before it was interrupted or asked for approval.
+    pub(crate) tape: Option<Arc<[u8]>>,
+    /// The request that a person last approved during this try, as they saw it.
+    pub(crate) approved: Option<Json>,
+    /// Why the previous try failed.
+    pub(crate) last_failure: Option<(FailureCode, String)>,
+}
+
+impl Context {
+    /// The id of the run.
+    pub fn run_id(&self) -> &str {
+        &self.run_id
+    }
+
+    /// The id of the run's workflow.
+    pub fn workflow_id(&self) -> &str {
+        &self.workflow_id
+    }
+
+    /// The step's path in the run, such as `each[2]/check`.
+    pub fn step_id(&self) -> &str {
+        &self.step_id
+    }
+
+    /// 1 at first, one more after each failed try.
+    pub fn attempt(&self) -> u32 {
+        self.attempt
+    }
+
+    /// The same on every try of this step in this run, and different everywhere else.
+    pub fn idempotency_key(&self) -> String {
+        hex::encode(self.key)
+    }
+
+    /// The input that the workflow was started with.
+    pub fn input_data(&self) -> &Json {
+        &self.input_data
+    }
+
+    /// The step's `config`, or `{}`.
+    pub fn config(&self) -> &Json {
+        &self.config
+    }
+
+    /// The answer to a suspension, for the one step that it is meant for.
+    pub fn resume_data(&self) -> Option<&Json> {
+        self.resume_data.as_ref()
+    }
+
+    /// For a step that runs again with its answer: what it suspended with.
+    pub fn suspend_payload(&self) -> Option<&Json> {
+        self.suspend_payload.as_ref()
+    }
+
+    /// The output of an earlier node, if that node has finished and this step may see it.
+    pub fn step_result(&self, id: &str) -> Option<&Json> {
+        self.results.iter().find_map(|scope| scope.get(id))
+    }
+}
+
+/// How an execution ended.
+#[derive(Debug)]
+pub(crate) enum Outcome {
+    Returned(Json),
+    /// With this payload; `null` where the step gave none.
+    Suspended(Json),
+    /// It wants to send this request, which a person has to see first.
+    NeedsApproval(Json),
+    Failed(StepError),
+}
+
+/// A failed try of a step.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct StepError {
+    pub(crate) code: FailureCode,
+    pub(crate) message: String,
+    pub(crate) permanent: bool,
+    pub(crate) retry_after: Option<Duration>,
+}
+
+impl StepError {
+    /// A failure that another try may get past.
+    pub fn new(message: impl Into<String>) -> Self {
+        Self::of(FailureCode::StepFailed, message)
+    }
+
+    /// Marks the failure as one that another try cannot help.
+    #[must_use]
+    pub fn permanent(self) -> Self {
+        Self { permanent: true, ..self }
+    }
+
+    /// Has the next try start no sooner than this.
+    #[must_use]
+    pub fn retry_after(self, delay: Duration) -> Self {
+        Self { retry_after: Some(delay), ..self }
+    }
+
+    pub(crate) fn of(code: FailureCode, message: impl Into<String>) -> Self {
+        use FailureCode::{Denied, Diverged, InvalidInput, UndeclaredSuspend};
+        let permanent = matches!(code, InvalidInput | UndeclaredSuspend | Denied | Diverged);
+        Self { code, message: message.into(), permanent, retry_after: None }
+    }
+}
+
+/// Something that an execution has its run record while it goes on.
+// Journals store the position of a variant, so new ones go at the end.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Note {
+    /// One or more whole lines that the step printed, joined by line feeds.
+    Log(String),
+    Request(Request),
+    Tokens(Tokens),
+    /// All that a later execution of this try needs in order to repeat this one. Replaces the last.
+    Tape(Arc<[u8]>),
+}
+
+/// An HTTP request that a step made.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Request {
+    /// Its method.
+    pub method: String,
+    /// Its URL, without secrets.
+    pub url: String,
+    /// The reply's status, if one came.
+    pub status: Option<u16>,
+    /// Why no reply came.
+    pub error: Option<String>,
+    /// How long it took, in milliseconds.
+    pub ms: u64,
+}
+
+/// What a call to a language model used.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tokens {
+    /// Tokens read.
+    pub input: u64,
+    /// Tokens written.
+    pub output: u64,
+}
+
+/// What an execution sends to whoever drives its run.
+pub(crate) enum Report {
+    Note(Path, Note),
+    /// Answer once all that the run has recorded so far is on disk.
+    Sync(oneshot::Sender<()>),
+}
+
+/// An execution's line to its run.
+#[derive(Clone)]
+pub(crate) struct Reporter {
+    pub(crate) step: Path,
+    pub(crate) run: Arc<dyn Fn(Report) + Send + Sync>,
+}
+
+/// Proof that all that a run had recorded is on disk. Whatever acts on the outside world asks for one.
+pub(crate) struct Synced(());
+
+impl Reporter {
+    pub(crate) fn note(&self, note: Note) {
+        (self.run)(Report::Note(self.step.clone(), note));
+    }
+
+    /// The sync barrier. Steps run ahead of the disk, so each effect waits here first.
+    ///
+    /// Should the state be lost, or the run go to another host, this never returns: the execution is dropped.
+    pub(crate) async fn sync(&self) -> Synced {
+        let (sender, synced) = oneshot::channel();
+        (self.run)(Report::Sync(sender));
+        match synced.await {
+            Ok(()) => Synced(()),
+            Err(_) => std::future::pending().await,
+        }
+    }
+}

@@ -1,0 +1,271 @@
+//! A checked workflow, with every default filled in and every file resolved: what runs are pinned to.
+//!
+//! The store keeps a plan as JSON, so a field added later needs a `serde(default)`.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::access::{Allow, Template};
+use super::schema::Schemas;
+use crate::{Digest, Json, Millis};
+
+/// A node's index in [`Plan::nodes`].
+pub(crate) type NodeId = u32;
+
+/// Nodes that run in order. Only optional lists, such as `undo`, are ever empty.
+pub(crate) type List = Vec<NodeId>;
+
+/// The workflow itself, a [`Kind::Workflow`].
+pub(crate) const ROOT: NodeId = 0;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Plan {
+    /// Every node, those of nested workflows included.
+    pub(crate) nodes: Vec<Node>,
+    pub(crate) triggers: Triggers,
+}
+
+impl Plan {
+    pub(crate) fn node(&self, id: NodeId) -> &Node {
+        &self.nodes[id as usize]
+    }
+
+    pub(crate) fn id(&self) -> &Arc<str> {
+        &self.node(ROOT).id
+    }
+
+    pub(crate) fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.nodes.iter().filter_map(Node::step)
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Node {
+    pub(crate) id: Arc<str>,
+    pub(crate) name: Option<Arc<str>>,
+    pub(crate) description: Option<String>,
+    pub(crate) kind: Kind,
+    pub(crate) with: Option<Expr>,
+    pub(crate) on_error: List,
+    pub(crate) undo: List,
+}
+
+impl Node {
+    pub(crate) fn step(&self) -> Option<&Step> {
+        match &self.kind {
+            Kind::Step(step) => Some(step),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Kind {
+    Step(Box<Step>),
+    Steps(List),
+    /// A file: the run's own, or one that a `workflow` node names.
+    Workflow {
+        steps: List,
+        input: Schemas,
+        output: Schemas,
+    },
+    Parallel(List),
+    Foreach {
+        items: Expr,
+        body: List,
+        concurrency: u32,
+    },
+    Branch {
+        arms: Vec<Arm>,
+        otherwise: List,
+    },
+    Loop(Loop),
+    Sleep(Sleep),
+    Wait(Box<Wait>),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Step {
+    pub(crate) action: Action,
+    pub(crate) config: Json,
+    pub(crate) input: Schemas,
+    pub(crate) output: Schemas,
+    /// Never empty for a step that can suspend.
+    pub(crate) answer: Schemas,
+    pub(crate) suspend: Option<Suspend>,
+    pub(crate) retry: Retry,
+    pub(crate) limits: Limits,
+    pub(crate) allow: Arc<Allow>,
+    /// For a sealed step, a plugin included, the ids whose results it may read.
+    pub(crate) sees: Option<Vec<Arc<str>>>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Action {
+    /// A `run` or `js` node. `source` is the path as written, for people to read.
+    Run {
+        code: Code,
+        source: Option<String>,
+    },
+    Plugin(String),
+    Native(String),
+    Llm(Box<Llm>),
+}
+
+/// What the sandbox runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Code {
+    /// The step's component; for a script, the script engine.
+    pub(crate) component: Digest,
+    /// For a script, what that engine prepared from it.
+    pub(crate) program: Option<Digest>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Expr {
+    pub(crate) text: String,
+    pub(crate) form: ExprForm,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum ExprForm {
+    /// A plain path such as `ctx.input.items`, which the host follows itself, keeping every digit.
+    Path {
+        root: ExprRoot,
+        keys: Vec<String>,
+    },
+    Script(Code),
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum ExprRoot {
+    Input,
+    InputData,
+    Output,
+    ResumeData,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Llm {
+    pub(crate) url: String,
+    pub(crate) model: String,
+    pub(crate) system: Option<String>,
+    pub(crate) prompt: Option<Expr>,
+    pub(crate) messages: Option<Expr>,
+    pub(crate) tools: Option<Json>,
+    pub(crate) key: Option<Template>,
+}
+
+/// What happens to a suspended step when it is answered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Suspend {
+    /// It is finished, and the next step gets the answer.
+    Next,
+    /// It runs again from its top, with the answer.
+    Again,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Retry {
+    /// Counts the first try.
+    pub(crate) attempts: u32,
+    pub(crate) delay: Millis,
+    pub(crate) factor: f64,
+    pub(crate) max_delay: Millis,
+}
+
+impl Default for Retry {
+    fn default() -> Self {
+        Self { attempts: 1, delay: 1000, factor: 2.0, max_delay: 3_600_000 }
+    }
+}
+
+/// What one execution of a step may use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Limits {
+    /// Milliseconds, instantiation and blocked host calls included.
+    pub time: Millis,
+    /// Bytes, over all memories and tables.
+    pub memory: u64,
+    /// Bytes of output.
+    pub output: u64,
+    /// Bytes of log text; the rest is dropped.
+    pub log: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { time: 30_000, memory: 256 << 20, output: 16 << 20, log: 1 << 20 }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Arm {
+    pub(crate) when: Expr,
+    pub(crate) body: List,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Loop {
+    pub(crate) body: List,
+    pub(crate) until: Option<Expr>,
+    /// At least 1.
+    pub(crate) max: u32,
+    pub(crate) collect: bool,
+    pub(crate) continue_when_exhausted: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Sleep {
+    For(Millis),
+    Until(Expr),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Wait {
+    pub(crate) payload: Option<Expr>,
+    pub(crate) signal: Option<Arc<str>>,
+    pub(crate) timeout: Option<Millis>,
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "crate::json::present")]
+    pub(crate) default: Option<Json>,
+    pub(crate) notify: List,
+    /// Never empty.
+    pub(crate) answer: Schemas,
+}
+
+/// What starts runs of a served workflow unasked.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Triggers {
+    pub(crate) webhook: Option<Webhook>,
+    pub(crate) schedule: Option<Schedule>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Webhook {
+    pub(crate) verify: Signature,
+    pub(crate) secret: Template,
+    pub(crate) run_id: Option<Expr>,
+}
+
+/// Whose way of signing a webhook uses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Signature {
+    Github,
+    Stripe,
+    Standard,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Schedule {
+    pub(crate) cron: String,
+    pub(crate) zone: String,
+    pub(crate) input: Json,
+}
