@@ -1,0 +1,9 @@
+/** Runs before the snapshot, so it costs an execution nothing. Rust calls these exports by name. */
+import "../core/globals.ts";
+import "../core/warm-up.ts";
+
+export { ctx, enterExpression } from "../core/ctx.ts";
+export { failure, problem } from "../core/errors.ts";
+export { turn } from "../core/event-loop.ts";
+export { isArray, showPath, toBigInt, toPlain } from "../core/plain.ts";
+export { adopt, describe, importError, lateImports, script, toJavaScript } from "../core/script.ts";

@@ -1,0 +1,53 @@
+//! What `tools/snapshot.ts` calls while the engine is built. The component does not export these.
+
+use std::cell::RefCell;
+
+use rquickjs::{Context, Ctx, Function, Result, Runtime, Value};
+
+use crate::{bytecode, engine};
+
+thread_local! {
+    /// The bytecode of each file in `js/libraries`, by name.
+    static LIBRARIES: RefCell<Vec<(&'static str, &'static [u8])>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Runs one of the engine's libraries, and gives its exports.
+pub fn library<'js>(ctx: Ctx<'js>, name: String, host: Value<'js>) -> Result<Value<'js>> {
+    let found = LIBRARIES.with_borrow(|all| all.iter().find(|library| library.0 == name).map(|library| library.1));
+    bytecode::run(&ctx, found.expect("no such library"))?.get::<Function>()?.call((host,))
+}
+
+/// Makes room for the tool to write an argument.
+#[unsafe(no_mangle)]
+extern "C" fn snapshot_buffer(size: usize) -> Box<Vec<u8>> {
+    Box::new(vec![0; size])
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn snapshot_address(buffer: &Vec<u8>) -> *const u8 {
+    buffer.as_ptr()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn snapshot_size(buffer: &Vec<u8>) -> usize {
+    buffer.len()
+}
+
+/// Called in an instance that is thrown away, so that the compiler's litter stays out of the snapshot.
+#[unsafe(no_mangle)]
+extern "C" fn snapshot_compile(source: &Vec<u8>) -> Box<Vec<u8>> {
+    let context = Runtime::new().and_then(|runtime| Context::full(&runtime)).expect("no memory");
+    let source = str::from_utf8(source).expect("not UTF-8");
+    Box::new(context.with(|ctx| bytecode::compile(&ctx, source, None, 1).expect("a syntax error")))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn snapshot_add_library(name: &'static Vec<u8>, bytecode: &'static Vec<u8>) {
+    LIBRARIES.with_borrow_mut(|all| all.push((str::from_utf8(name).expect("not UTF-8"), bytecode)));
+}
+
+/// Gives what went wrong, if anything.
+#[unsafe(no_mangle)]
+extern "C" fn snapshot_start() -> Box<Vec<u8>> {
+    Box::new(engine::start().err().unwrap_or_default().into_bytes())
+}

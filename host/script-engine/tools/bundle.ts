@@ -1,0 +1,53 @@
+import { readdirSync } from "node:fs";
+import { resolve } from "node:path";
+import { build, type Plugin } from "esbuild";
+
+export interface Library {
+  name: string;
+  /** A script whose value is a function from `host` to the library's exports. */
+  source: string;
+  /** The files that ended up in it. */
+  inputs: string[];
+}
+
+const standIns: Plugin = {
+  name: "stand-ins",
+  setup(build) {
+    build.onResolve({ filter: /\/computeSourceMap$/ }, () => ({ path: resolve("js/stand-ins/align.ts") }));
+    build.onResolve({ filter: /^tr46$/ }, ({ importer }) =>
+      importer.includes("whatwg-url") ? { path: resolve("js/stand-ins/tr46.ts") } : undefined,
+    );
+    // It only registers legacy Asian encodings, for URLs in documents that use them.
+    build.onLoad({ filter: /@exodus\/bytes\/encoding\.js$/ }, () => ({ contents: "" }));
+  },
+};
+
+async function bundle(file: string): Promise<Library> {
+  const { outputFiles, metafile } = await build({
+    entryPoints: [`js/libraries/${file}`],
+    bundle: true,
+    format: "iife",
+    globalName: "library",
+    platform: "neutral",
+    mainFields: ["module", "main"],
+    target: "es2024",
+    minifySyntax: true,
+    minifyWhitespace: true,
+    legalComments: "none",
+    // These would take the engine's own for native ones, which are built on them.
+    define: { "globalThis.TextDecoder": "undefined", "globalThis.TextEncoder": "undefined" },
+    plugins: [standIns],
+    metafile: true,
+    write: false,
+  });
+  const used = Object.values(metafile.outputs).flatMap((output) => Object.entries(output.inputs));
+  return {
+    name: file.replace(/\.ts$/, ""),
+    source: `(function (host) { "use strict"; ${outputFiles[0].text}; return { ...library }; })`,
+    inputs: used.filter(([, input]) => input.bytesInOutput > 0).map(([path]) => path),
+  };
+}
+
+export function bundleLibraries(): Promise<Library[]> {
+  return Promise.all(readdirSync("js/libraries").sort().map(bundle));
+}
