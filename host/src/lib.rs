@@ -6,6 +6,7 @@ mod error;
 mod json;
 mod sandbox;
 mod step;
+mod tls;
 pub mod workflow;
 
 pub use clock::Millis;

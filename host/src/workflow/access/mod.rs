@@ -1,10 +1,20 @@
 //! What a step may touch.
 
+mod rule;
+mod target;
+mod template;
+
 use std::collections::HashMap;
+use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+
+pub use rule::HttpRule;
+pub(crate) use rule::{Grant, Rate};
+pub(crate) use target::Target;
+pub(crate) use template::Template;
 
 /// A node's `allow`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -24,34 +34,21 @@ pub(crate) struct FileGrant {
     pub(crate) write: bool,
 }
 
-/// One entry of `allow.http`. It reads and writes the form that users type.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct HttpRule {}
-
-/// Text in which `${secrets.NAME}` and `${tenant.NAME}` stand for secrets.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Template(String);
-
-impl Template {
-    /// The secrets that it names.
-    pub(crate) fn secrets(&self) -> impl Iterator<Item = SecretName> {
-        std::iter::empty()
-    }
-}
-
-impl HttpRule {
-    /// The secrets that its headers name.
-    pub(crate) fn secrets(&self) -> impl Iterator<Item = SecretName> {
-        std::iter::empty()
-    }
-}
-
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) enum SecretName {
     /// `${secrets.NAME}`
     Host(String),
     /// `${tenant.NAME}`
     Tenant(String),
+}
+
+impl fmt::Display for SecretName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Host(name) => write!(f, "${{secrets.{name}}}"),
+            Self::Tenant(name) => write!(f, "${{tenant.{name}}}"),
+        }
+    }
 }
 
 /// The secrets within reach of one run.
