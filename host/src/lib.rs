@@ -14,6 +14,6 @@ pub use digest::Digest;
 pub use error::{Error, ErrorCode, Failure, FailureCode, Result};
 pub use json::{Json, JsonError};
 pub use step::{Context, Request, StepError, Tokens};
-pub use workflow::Workflow;
 pub use workflow::access::HttpRule;
 pub use workflow::plan::{Limits, Suspend};
+pub use workflow::{Source, Workflow, file_schema, parse_duration, parse_size};

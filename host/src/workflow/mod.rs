@@ -1,18 +1,29 @@
 //! Workflows: the file format, the checks made at load, and the plan that comes out of them.
 
 pub(crate) mod access;
+mod chain;
+pub(crate) mod described;
+mod load;
 pub(crate) mod plan;
 pub(crate) mod schema;
+mod source;
 pub(crate) mod toolchain;
+pub(crate) mod units;
 
 use std::collections::HashMap;
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
 
 use crate::Digest;
+pub(crate) use described::{Described, fit_plugin};
+pub use load::file_schema;
+pub(crate) use load::load;
 use plan::Plan;
+pub use source::Source;
+pub use units::{parse_duration, parse_size};
 
 /// A loaded and checked workflow. Cloning is cheap.
 #[derive(Clone)]
@@ -22,15 +33,21 @@ struct Version {
     plan: Arc<Plan>,
     digest: Digest,
     blobs: HashMap<Digest, Bytes>,
+    /// The files that it was loaded from, and where on disk they were.
+    origin: Option<(Source, Vec<PathBuf>)>,
 }
 
 impl Workflow {
     /// `blobs` holds every component and program that the plan names.
-    pub(crate) fn new(plan: Plan, mut blobs: HashMap<Digest, Bytes>) -> Self {
+    pub(crate) fn new(plan: Plan, blobs: HashMap<Digest, Bytes>) -> Self {
+        Self::with_origin(plan, blobs, None)
+    }
+
+    fn with_origin(plan: Plan, mut blobs: HashMap<Digest, Bytes>, origin: Option<(Source, Vec<PathBuf>)>) -> Self {
         let text = serde_json::to_vec(&plan).expect("a plan is plain data");
         let digest = Digest::of(&text);
         blobs.insert(digest, text.into());
-        Self(Arc::new(Version { plan: Arc::new(plan), digest, blobs }))
+        Self(Arc::new(Version { plan: Arc::new(plan), digest, blobs, origin }))
     }
 
     /// The workflow's id.
@@ -41,6 +58,18 @@ impl Workflow {
     /// A hash of the workflow and of all its steps. A run ends on the version that it started with.
     pub fn version(&self) -> Digest {
         self.0.digest
+    }
+
+    /// Exactly the files that it was loaded from, in memory. Loading them anywhere gives the same version.
+    ///
+    /// A workflow that came out of a store has none.
+    pub fn source(&self) -> Option<&Source> {
+        self.0.origin.as_ref().map(|(source, _)| source)
+    }
+
+    /// The absolute paths of the files on disk that it was loaded from.
+    pub fn paths(&self) -> &[PathBuf] {
+        self.0.origin.as_ref().map_or(&[], |(_, paths)| paths)
     }
 
     pub(crate) fn plan(&self) -> &Arc<Plan> {

@@ -58,6 +58,37 @@ impl Node {
             _ => None,
         }
     }
+
+    /// The lists directly inside the node, but for empty ones.
+    pub(crate) fn lists(&self) -> Vec<(Role, &List)> {
+        let mut lists = match &self.kind {
+            Kind::Step(_) | Kind::Sleep(_) => Vec::new(),
+            Kind::Steps(steps) | Kind::Workflow { steps, .. } => vec![(Role::Steps, steps)],
+            Kind::Parallel(members) => vec![(Role::Members, members)],
+            Kind::Foreach { body, .. } | Kind::Loop(Loop { body, .. }) => vec![(Role::Body, body)],
+            Kind::Branch { arms, otherwise } => {
+                let arms = arms.iter().enumerate().map(|(index, arm)| (Role::Arm(index), &arm.body));
+                arms.chain([(Role::Otherwise, otherwise)]).collect()
+            }
+            Kind::Wait(wait) => vec![(Role::Notify, &wait.notify)],
+        };
+        lists.extend([(Role::OnError, &self.on_error), (Role::Undo, &self.undo)]);
+        lists.retain(|(_, list)| !list.is_empty());
+        lists
+    }
+}
+
+/// What a list is to the node that holds it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Steps,
+    Members,
+    Body,
+    Arm(usize),
+    Otherwise,
+    Notify,
+    OnError,
+    Undo,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -169,6 +200,12 @@ pub enum Suspend {
     Next,
     /// It runs again from its top, with the answer.
     Again,
+}
+
+impl std::fmt::Display for Suspend {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

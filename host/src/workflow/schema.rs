@@ -1,5 +1,6 @@
 //! JSON Schema, for inputs, outputs and answers.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
@@ -35,6 +36,16 @@ impl Schema {
     }
 }
 
+/// Compiles each distinct schema of a workflow once.
+#[derive(Default)]
+pub(crate) struct SchemaCache(HashMap<String, Result<Schema, String>>);
+
+impl SchemaCache {
+    pub(crate) fn get(&mut self, json: Json) -> Result<Schema, String> {
+        self.0.entry(json.to_string()).or_insert_with(|| Schema::new(json)).clone()
+    }
+}
+
 fn compile(schema: &Json) -> Result<Validator<JsonText>, String> {
     if schema.as_str().len() > MAX_BYTES {
         return Err("the schema is larger than 1 MiB; trim it".into());
@@ -58,6 +69,22 @@ pub(crate) struct Schemas(pub(crate) Vec<Schema>);
 impl Schemas {
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// Adds those of `others` that it lacks.
+    pub(crate) fn add(&mut self, others: &Schemas) {
+        for schema in &others.0 {
+            if !self.0.iter().any(|held| held.json == schema.json) {
+                self.0.push(schema.clone());
+            }
+        }
+    }
+
+    /// These, or if there are none, what an answer has to meet by default.
+    pub(crate) fn or_any_object(self) -> Self {
+        let any_object =
+            || Schema { json: Json::of(&serde_json::json!({ "type": "object" })), validator: Arc::default() };
+        if self.is_empty() { Self(vec![any_object()]) } else { self }
     }
 
     /// Says where and how `value` misses, if it does. The value itself is left out: it may be huge, or private.

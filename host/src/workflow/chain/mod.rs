@@ -1,0 +1,354 @@
+//! The chain check: follows the shapes of values through a plan, and finds each hand-off that cannot fit.
+//!
+//! A node's output never depends on its input's shape, so every node is visited once, in loops too.
+
+mod shape;
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use super::described::Described;
+use super::plan::{Action, Expr, ExprForm, ExprRoot, Kind, List, Loop, NodeId, Plan, ROOT, Step, Suspend};
+use super::schema::Schemas;
+use shape::{Miss, NULL, OBJECT, STRING, Shape};
+
+/// Past this many, the cases of a value are merged into one.
+const MAX_CASES: usize = 32;
+
+/// A value that cannot meet the schema of whatever takes it.
+pub(super) struct Mismatch {
+    pub(super) from: Party,
+    pub(super) to: Party,
+    pub(super) misses: Vec<Miss>,
+}
+
+/// One side of a hand-off.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Party {
+    Node(NodeId),
+    /// A node, as the maker of the input of one of its own lists.
+    Inside(NodeId),
+    /// A file's `input` schema where it gives, and its `output` schema where it takes.
+    File(NodeId),
+}
+
+/// Nothing is assumed of a node that is `in_doubt`. With `plugin`, the nodes that name it run that step.
+pub(super) fn check(
+    plan: &Plan,
+    in_doubt: &dyn Fn(NodeId) -> bool,
+    plugin: Option<(&str, &Described)>,
+) -> Vec<Mismatch> {
+    let mut chain =
+        Chain { plan, in_doubt, plugin, shapes: HashMap::new(), outputs: HashMap::new(), found: Vec::new() };
+    chain.visit(ROOT, &Handed::plain(Flow::unknown(Party::File(ROOT))));
+    chain.found
+}
+
+/// What a value may be: one case for each way by which a run can bring it.
+#[derive(Clone)]
+struct Flow(Vec<Case>);
+
+#[derive(Clone)]
+struct Case {
+    from: Party,
+    shape: Rc<Shape>,
+    /// Whether some run is meant to come this way. A `branch` with no `otherwise` may always find an arm.
+    certain: bool,
+}
+
+impl Flow {
+    fn new(from: Party, shape: impl Into<Rc<Shape>>) -> Self {
+        Self(vec![Case { from, shape: shape.into(), certain: true }])
+    }
+
+    fn unknown(from: Party) -> Self {
+        Self::new(from, Shape::unknown())
+    }
+
+    /// One shape that covers every case.
+    fn shape(&self) -> Rc<Shape> {
+        let shapes = self.0.iter().map(|case| case.shape.clone());
+        shapes.reduce(|one, another| one.or(&another).into()).unwrap_or_else(|| Shape::unknown().into())
+    }
+
+    /// As one case, for where a condition may have ruled any of them out.
+    fn merged(&self) -> Self {
+        Self(self.0.iter().take(1).map(|first| Case { from: first.from, shape: self.shape(), certain: true }).collect())
+    }
+
+    fn or(mut self, other: Self) -> Self {
+        self.0.extend(other.0);
+        if self.0.len() > MAX_CASES { self.merged() } else { self }
+    }
+
+    fn uncertain(self) -> Self {
+        Self(self.0.into_iter().map(|case| Case { certain: false, ..case }).collect())
+    }
+
+    /// The next node's input, where this is the output of a node whose input was `own`, or is sealed if there is none.
+    fn handed_on(&self, own: Option<&Flow>, base: Option<&Shape>) -> Self {
+        let cases = self.0.iter().map(|case| match own {
+            Some(own) if case.shape.types == NULL && case.certain => own.clone(),
+            Some(own) if case.shape.types == NULL => own.clone().uncertain(),
+            _ => Self(vec![Case { shape: hand_on(&case.shape, own, base).into(), ..case.clone() }]),
+        });
+        cases.fold(Self(Vec::new()), Self::or)
+    }
+}
+
+fn hand_on(output: &Shape, own: Option<&Flow>, base: Option<&Shape>) -> Shape {
+    if output.is_unknown() {
+        return Shape::unknown();
+    }
+    let lay = |object: Shape| base.into_iter().fold(object, Shape::laid_over);
+    let mut next = output.only(!(OBJECT | STRING | own.map_or(0, |_| NULL)));
+    if output.types & OBJECT != 0 {
+        next = next.or(&lay(output.only(OBJECT)));
+    }
+    if output.types & STRING != 0 {
+        next = next.or(&lay(Shape::object([("message", output.only(STRING).into())])));
+    }
+    match own {
+        Some(own) if output.types & NULL != 0 => next.or(&own.shape()),
+        _ => next,
+    }
+}
+
+/// What a node is handed.
+#[derive(Clone)]
+struct Handed {
+    full: Flow,
+    /// The same had nothing ever been laid under, which is what a sealed step gets.
+    bare: Flow,
+}
+
+impl Handed {
+    fn plain(flow: Flow) -> Self {
+        Self { bare: flow.clone(), full: flow }
+    }
+
+    fn or(self, other: Self) -> Self {
+        Self { full: self.full.or(other.full), bare: self.bare.or(other.bare) }
+    }
+}
+
+struct Chain<'a> {
+    plan: &'a Plan,
+    in_doubt: &'a dyn Fn(NodeId) -> bool,
+    plugin: Option<(&'a str, &'a Described)>,
+    shapes: HashMap<&'a str, Rc<Shape>>,
+    outputs: HashMap<NodeId, Flow>,
+    found: Vec<Mismatch>,
+}
+
+impl<'a> Chain<'a> {
+    /// Checks a node and all inside it. Returns the node's own input.
+    fn visit(&mut self, id: NodeId, handed: &Handed) -> Handed {
+        let node = self.plan.node(id);
+        let own = match (&node.with, &node.kind) {
+            _ if (self.in_doubt)(id) => Handed::plain(Flow::unknown(Party::Inside(id))),
+            (Some(with), _) => Handed::plain(Flow::new(Party::Inside(id), value_of(with, &handed.full).lenient())),
+            (None, Kind::Step(step)) if step.sees.is_some() => Handed::plain(handed.bare.clone()),
+            (None, Kind::Branch { .. }) => Handed { full: handed.full.merged(), bare: handed.bare.merged() },
+            _ => handed.clone(),
+        };
+        self.visit_kind(id, &own);
+        let inside = |shape: Rc<Shape>| Handed::plain(Flow::new(Party::Inside(id), shape));
+        if !node.on_error.is_empty() {
+            let error = Shape::object(["code", "message", "step"].map(|key| (key, Shape::of(STRING).into())));
+            // Where `with` itself fails, the input is the one that it was to replace.
+            let input = if node.with.is_some() { Shape::unknown().into() } else { own.full.shape() };
+            self.visit_list(
+                &node.on_error,
+                inside(Shape::object([("error", error.into()), ("input", input)]).into()),
+                false,
+            );
+        }
+        if !node.undo.is_empty() {
+            let output = self.output(id).shape();
+            self.visit_list(&node.undo, inside(output), false);
+        }
+        own
+    }
+
+    fn visit_kind(&mut self, id: NodeId, own: &Handed) {
+        let inside = |shape: Shape| Handed::plain(Flow::new(Party::Inside(id), shape));
+        match &self.plan.node(id).kind {
+            Kind::Step(step) => self.visit_step(id, step, &own.full),
+            Kind::Steps(list) => self.visit_list(list, own.clone(), true),
+            Kind::Workflow { steps, input, output } => self.visit_workflow(id, steps, [input, output], &own.full),
+            Kind::Parallel(members) => members.iter().for_each(|member| drop(self.visit(*member, own))),
+            Kind::Foreach { items, body, .. } => {
+                let element = value_of(items, &own.full).items().map_or_else(Shape::unknown, |item| item.lenient());
+                self.visit_list(body, inside(element), false);
+            }
+            Kind::Branch { arms, otherwise } => {
+                for list in arms.iter().map(|arm| &arm.body).chain([otherwise]) {
+                    self.visit_list(list, own.clone(), false);
+                }
+            }
+            Kind::Loop(Loop { body, max: 1, .. }) => self.visit_list(body, own.clone(), false),
+            Kind::Loop(repeat) => {
+                let again = self.round_output(id, repeat).handed_on(Some(&Flow::unknown(Party::Inside(id))), None);
+                self.visit_list(&repeat.body, own.clone().or(Handed::plain(again)), false);
+            }
+            Kind::Sleep(_) => {}
+            Kind::Wait(wait) => {
+                let notice = [("url", Shape::of(STRING | NULL).into()), ("payload", Shape::unknown().into())];
+                self.visit_list(&wait.notify, inside(Shape::object(notice)), false);
+            }
+        }
+    }
+
+    fn visit_step(&mut self, id: NodeId, step: &'a Step, input: &Flow) {
+        self.require(input, &step.input, Party::Node(id));
+        if let Some(described) = self.described(step) {
+            let promised = self.shape(&step.input);
+            let cases = input.0.iter().map(|case| Case { shape: case.shape.and(&promised).into(), ..case.clone() });
+            self.require(&Flow(cases.collect()), &described.input, Party::Node(id));
+            let output = Flow::new(Party::Node(id), self.shape(&described.output));
+            self.require(&output, &step.output, Party::Node(id));
+        }
+    }
+
+    fn visit_workflow(&mut self, id: NodeId, steps: &List, [input, output]: [&'a Schemas; 2], handed: &Flow) {
+        self.require(handed, input, Party::Node(id));
+        let declared = self.shape(input);
+        let start = match declared.is_unknown() {
+            _ if (self.in_doubt)(id) => handed.clone(),
+            false => Flow::new(Party::File(id), declared),
+            true if handed.shape().is_unknown() => Flow::new(Party::File(id), Shape::unstated()),
+            true => handed.clone(),
+        };
+        self.visit_list(steps, Handed::plain(start), true);
+        let result = self.list_output(id, steps);
+        self.require(&result, output, Party::File(id));
+    }
+
+    /// `lays` says whether outputs are laid over the list's input.
+    fn visit_list(&mut self, list: &List, mut handed: Handed, lays: bool) {
+        let base = lays.then(|| handed.full.shape());
+        for (index, id) in list.iter().enumerate() {
+            let own = self.visit(*id, &handed);
+            if index + 1 < list.len() {
+                handed = self.hand_off(*id, own, base.as_deref());
+            }
+        }
+    }
+
+    /// What the node after this one gets.
+    fn hand_off(&mut self, id: NodeId, own: Handed, base: Option<&Shape>) -> Handed {
+        let node = self.plan.node(id);
+        let pass = |output: &Flow| Handed {
+            full: output.handed_on(Some(&own.full), base),
+            bare: output.handed_on(Some(&own.bare), None),
+        };
+        let output = self.own_output(id);
+        let usual = match &node.kind {
+            Kind::Wait(_) => own.clone(),
+            Kind::Step(step) if step.sees.is_some() => Handed::plain(output.handed_on(None, None)),
+            _ => pass(&output),
+        };
+        match node.step().and_then(|step| step.suspend) {
+            Some(Suspend::Next) if !output.shape().is_unknown() => usual.or(own),
+            _ if node.on_error.is_empty() => usual,
+            _ => usual.or(pass(&self.list_output(id, &node.on_error))),
+        }
+    }
+
+    /// What a node gives, by itself or through its `onError`.
+    fn output(&mut self, id: NodeId) -> Flow {
+        match &self.plan.node(id).on_error {
+            handler if handler.is_empty() => self.own_output(id),
+            handler => self.own_output(id).or(self.list_output(id, handler)),
+        }
+    }
+
+    fn list_output(&mut self, owner: NodeId, list: &List) -> Flow {
+        list.last().map_or_else(|| Flow::unknown(Party::Node(owner)), |last| self.output(*last))
+    }
+
+    /// `until` may tell the cases apart, sending some round again and letting others out.
+    fn round_output(&mut self, id: NodeId, repeat: &Loop) -> Flow {
+        let output = self.list_output(id, &repeat.body);
+        if repeat.until.is_some() { output.merged() } else { output }
+    }
+
+    fn own_output(&mut self, id: NodeId) -> Flow {
+        if let Some(known) = self.outputs.get(&id) {
+            return known.clone();
+        }
+        let output = if (self.in_doubt)(id) { Flow::unknown(Party::Node(id)) } else { self.kind_output(id) };
+        self.outputs.entry(id).or_insert(output).clone()
+    }
+
+    fn kind_output(&mut self, id: NodeId) -> Flow {
+        let (plan, gives) = (self.plan, |shape: Shape| Flow::new(Party::Node(id), shape));
+        match &plan.node(id).kind {
+            Kind::Step(step) => Flow::new(Party::Node(id), self.step_output(step)),
+            Kind::Steps(list) => self.list_output(id, list),
+            Kind::Workflow { steps, output, .. } if output.is_empty() => self.list_output(id, steps),
+            Kind::Workflow { steps, output, .. } => gives(self.list_output(id, steps).shape().and(&self.shape(output))),
+            Kind::Parallel(members) => gives(Shape::object(
+                members.iter().map(|member| (&*plan.node(*member).id, self.output(*member).shape())),
+            )),
+            Kind::Foreach { body, .. } | Kind::Loop(Loop { body, collect: true, .. }) => {
+                gives(Shape::array(self.list_output(id, body).shape()))
+            }
+            Kind::Loop(repeat) => self.round_output(id, repeat),
+            Kind::Branch { arms, otherwise } => {
+                let last = if otherwise.is_empty() {
+                    gives(Shape::of(NULL)).uncertain()
+                } else {
+                    self.list_output(id, otherwise)
+                };
+                arms.iter().fold(Flow(Vec::new()), |flow, arm| flow.or(self.list_output(id, &arm.body))).or(last)
+            }
+            Kind::Sleep(_) => gives(Shape::of(NULL)),
+            Kind::Wait(wait) => gives(self.shape(&wait.answer).lenient()),
+        }
+    }
+
+    fn step_output(&mut self, step: &'a Step) -> Rc<Shape> {
+        let declared = self.shape(&step.output);
+        match (&step.action, self.described(step)) {
+            (Action::Llm(llm), _) if llm.tools.is_some() => Shape::unknown().into(),
+            (Action::Llm(_), _) if step.output.is_empty() => Shape::of(STRING).into(),
+            (_, Some(described)) => declared.and(&self.shape(&described.output)).into(),
+            _ => declared,
+        }
+    }
+
+    fn described(&self, step: &Step) -> Option<&'a Described> {
+        let (name, described) = self.plugin?;
+        matches!(&step.action, Action::Plugin(plugin) if plugin == name).then_some(described)
+    }
+
+    /// The shape of a value that meets all of these schemas.
+    fn shape(&mut self, schemas: &'a Schemas) -> Rc<Shape> {
+        let shapes = self.each_shape(schemas).into_iter();
+        shapes.reduce(|one, another| one.and(&another).into()).unwrap_or_else(|| Shape::unknown().into())
+    }
+
+    fn each_shape(&mut self, schemas: &'a Schemas) -> Vec<Rc<Shape>> {
+        let read = |text| shape::read(&serde_json::from_str(text).unwrap_or_default());
+        let texts = schemas.0.iter().map(|schema| schema.json.as_str());
+        texts.map(|text| self.shapes.entry(text).or_insert_with(|| read(text)).clone()).collect()
+    }
+
+    fn require(&mut self, given: &Flow, wanted: &'a Schemas, to: Party) {
+        let wanted = self.each_shape(wanted);
+        for case in given.0.iter().filter(|case| case.certain) {
+            let mut verdicts = wanted.iter().map(|wanted| shape::misses(&case.shape, wanted));
+            if let Some(misses) = verdicts.find(|misses| !misses.is_empty()) {
+                self.found.push(Mismatch { from: case.from, to, misses });
+            }
+        }
+    }
+}
+
+/// What an expression gives, which is known only for a plain path into the input.
+fn value_of(expr: &Expr, input: &Flow) -> Rc<Shape> {
+    let ExprForm::Path { root: ExprRoot::Input, keys } = &expr.form else { return Shape::unknown().into() };
+    keys.iter().try_fold(input.shape(), |shape, key| shape.key(key).cloned()).unwrap_or_else(|| Shape::unknown().into())
+}

@@ -1,0 +1,87 @@
+//! What a step says about itself, and whether an uploaded one fits the nodes that would run it.
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use super::chain::{self, Mismatch, Party};
+use super::plan::{Action, NodeId, Plan, Suspend};
+use super::schema::{SchemaCache, Schemas};
+use super::units::{printable, quoted};
+use crate::Json;
+
+/// A step's own description. A step that has none says nothing.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Described {
+    pub(crate) description: Option<String>,
+    pub(crate) input: Schemas,
+    pub(crate) output: Schemas,
+    pub(crate) config: Schemas,
+    pub(crate) answer: Schemas,
+    pub(crate) suspend: Option<Suspend>,
+}
+
+impl Described {
+    /// Reads what `meta.describe` returned, or says what is wrong with it.
+    pub(crate) fn read(json: Option<&Json>, cache: &mut SchemaCache) -> Result<Self, String> {
+        let mut described = Self::default();
+        let Some(json) = json else { return Ok(described) };
+        let members: IndexMap<String, Option<Json>> = json.to().map_err(|_| "the description must be a JSON object")?;
+        for (key, value) in members.into_iter().filter_map(|(key, value)| Some((key, value?))) {
+            let mut schema = || match cache.get(value.clone()) {
+                Ok(schema) => Ok(Schemas(vec![schema])),
+                Err(why) => Err(format!("`{key}` is no usable JSON Schema: {}", printable(&why, 500))),
+            };
+            match key.as_str() {
+                "description" => described.description = value.to().map_err(|_| "`description` must be text")?,
+                "suspend" => described.suspend = value.to().map_err(|_| "`suspend` must be \"next\" or \"again\"")?,
+                "input" => described.input = schema()?,
+                "output" => described.output = schema()?,
+                "config" => described.config = schema()?,
+                "answer" => described.answer = schema()?,
+                _ => {
+                    let keys = "`description`, `input`, `output`, `config`, `answer` and `suspend`";
+                    return Err(format!("unknown key {}; the keys are {keys}", quoted(&key)));
+                }
+            }
+        }
+        Ok(described)
+    }
+}
+
+/// Checks an uploaded step against every node that names the plugin.
+///
+/// The message is for the tenant: it speaks of their step and its fields, and of no node.
+pub(crate) fn fit_plugin(plan: &Plan, name: &str, description: Option<&Json>) -> Result<Described, String> {
+    let described = Described::read(description, &mut SchemaCache::default())
+        .map_err(|why| format!("the plugin describes itself wrongly: {why}"))?;
+    let named = |node: NodeId| {
+        plan.node(node).step().filter(|step| matches!(&step.action, Action::Plugin(plugin) if plugin == name))
+    };
+    let mut faults = Vec::new();
+    for step in (0..plan.nodes.len() as NodeId).filter_map(named) {
+        match (described.suspend, step.suspend) {
+            (Some(_), None) => faults.push("it describes `suspend`, but may not suspend here".into()),
+            (Some(own), Some(granted)) if own != granted => {
+                faults.push(format!("it describes `suspend: {own}`, but here it must be `{granted}`"));
+            }
+            _ => {}
+        }
+        if let Err(why) = described.config.check(&step.config) {
+            faults.push(format!("the `config` that it is given misses its schema: {}", printable(&why, 500)));
+        }
+    }
+    // The plan passed this check without the plugin, so whatever fails now is the plugin's doing.
+    for Mismatch { from, to, misses } in chain::check(plan, &|_| false, Some((name, &described))) {
+        let is_plugin = |party| matches!(party, Party::Node(node) if named(node).is_some());
+        let side = match is_plugin(to) && !(from == to && is_plugin(from)) {
+            true => "what it is handed misses its `input` schema",
+            false => "its `output` schema is not what the workflow needs",
+        };
+        faults.extend(misses.iter().map(|miss| format!("{side}: {miss}")));
+    }
+    let faults: indexmap::IndexSet<String> = faults.into_iter().collect();
+    match faults.is_empty() {
+        true => Ok(described),
+        false => Err(format!("the plugin does not fit: {}", Vec::from_iter(faults.into_iter().take(10)).join("; "))),
+    }
+}

@@ -1,0 +1,237 @@
+//! The code in a workflow: steps and expressions are noted while files are read, then all built at once.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::{StreamExt, stream};
+
+use super::problem::{Position, Problem, Span};
+use super::reader::{Read, Reader, shown_as};
+use super::tree::{Scalar, Value};
+use crate::workflow::plan::ExprRoot;
+use crate::workflow::source::{Files, resolve};
+use crate::workflow::toolchain::{BuildError, Built, Place, Script, ScriptForm, Toolchain};
+use crate::workflow::units::quoted;
+
+const CONCURRENT_BUILDS: usize = 16;
+const SCRIPT_EXTENSIONS: [&str; 4] = ["js", "mjs", "ts", "mts"];
+/// Names that JavaScript finds on values whose JSON has no such key.
+const INHERITED: [&str; 8] = [
+    "length",
+    "constructor",
+    "hasOwnProperty",
+    "isPrototypeOf",
+    "propertyIsEnumerable",
+    "toLocaleString",
+    "toString",
+    "valueOf",
+];
+
+/// A job's place in [`Jobs`].
+pub(super) type JobId = usize;
+
+#[derive(Default)]
+pub(super) struct Jobs {
+    list: Vec<Job>,
+    by_file: HashMap<String, JobId>,
+}
+
+struct Job {
+    /// Where the workflow first asks for it.
+    span: Span,
+    /// The step's file, or the workflow file that holds the text.
+    file: String,
+    inline: Option<Inline>,
+}
+
+struct Inline {
+    form: ScriptForm,
+    text: String,
+    start: Position,
+}
+
+shown_as! {
+    StepFile => |_| { "type": "string" };
+    Body => |_| { "type": "string" };
+    Expression => |_| { "type": ["string", "number", "boolean"] };
+    Condition => |_| { "type": ["string", "boolean"] };
+}
+
+/// What a `run` node names.
+pub(super) struct StepFile {
+    pub(super) written: String,
+    pub(super) job: JobId,
+}
+
+impl Read for StepFile {
+    fn read(value: &Value, reader: &mut Reader) -> Option<Self> {
+        let file = reader.path(value)?;
+        let Jobs { list, by_file } = &mut reader.jobs;
+        let job = *by_file.entry(file.clone()).or_insert_with(|| {
+            list.push(Job { span: value.span, file, inline: None });
+            list.len() - 1
+        });
+        Some(Self { written: value.scalar()?.text.clone(), job })
+    }
+}
+
+/// The text of a `js` node.
+pub(super) struct Body(pub(super) JobId);
+
+impl Read for Body {
+    fn read(value: &Value, reader: &mut Reader) -> Option<Self> {
+        let Scalar { text, start, .. } = javascript(value, reader)?;
+        Some(Self(add_inline(Inline { form: ScriptForm::Body, text: text.clone(), start: *start }, value, reader)))
+    }
+}
+
+pub(super) struct Expression {
+    pub(super) text: String,
+    pub(super) meaning: Meaning,
+}
+
+pub(super) enum Meaning {
+    Path(ExprRoot, Vec<String>),
+    Script(JobId),
+}
+
+impl Read for Expression {
+    fn read(value: &Value, reader: &mut Reader) -> Option<Self> {
+        expression(value, reader, |inline| inline)
+    }
+}
+
+/// An expression of which only the truth matters.
+pub(super) struct Condition(pub(super) Expression);
+
+impl Read for Condition {
+    fn read(value: &Value, reader: &mut Reader) -> Option<Self> {
+        expression(value, reader, as_boolean).map(Self)
+    }
+}
+
+fn expression(value: &Value, reader: &mut Reader, wrap: fn(Inline) -> Inline) -> Option<Expression> {
+    let Scalar { text, start, .. } = javascript(value, reader)?;
+    let text = text.trim_end().trim_end_matches(';');
+    if text.trim().is_empty() {
+        return reader.expected("a JavaScript expression", value);
+    }
+    let meaning = plain_path(text.trim()).unwrap_or_else(|| {
+        let inline = Inline { form: ScriptForm::Expression, text: text.into(), start: *start };
+        Meaning::Script(add_inline(wrap(inline), value, reader))
+    });
+    Some(Expression { text: text.trim().into(), meaning })
+}
+
+fn javascript<'v>(value: &'v Value, reader: &mut Reader) -> Option<&'v Scalar> {
+    value.scalar().or_else(|| {
+        let problem = value.span.problem("expected JavaScript as text, but this is read as data");
+        reader.refuse(problem.help("put it in quotes, such as \"({ id: ctx.input.id })\" or \"[1, 2]\""))
+    })
+}
+
+fn add_inline(inline: Inline, value: &Value, reader: &mut Reader) -> JobId {
+    reader.jobs.list.push(Job { span: value.span, file: reader.scope.name.clone(), inline: Some(inline) });
+    reader.jobs.list.len() - 1
+}
+
+/// Reads `ctx.input.a.b` and its like, where following the keys through JSON gives what JavaScript would.
+fn plain_path(text: &str) -> Option<Meaning> {
+    let mut parts = text.strip_prefix("ctx.")?.split('.');
+    let root = match parts.next()? {
+        "input" => ExprRoot::Input,
+        "inputData" => ExprRoot::InputData,
+        "output" => ExprRoot::Output,
+        "resumeData" => ExprRoot::ResumeData,
+        _ => return None,
+    };
+    let is_plain = |key: &&str| {
+        key.starts_with(|c: char| !c.is_ascii_digit())
+            && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '$')
+            && !(INHERITED.contains(key) || key.starts_with("__") && key.ends_with("__"))
+    };
+    let keys = parts.map(|key| Some(key).filter(is_plain).map(String::from)).collect::<Option<_>>()?;
+    Some(Meaning::Path(root, keys))
+}
+
+/// Makes an expression give a boolean, as JSON could not carry `NaN` or a `Set`. Its text keeps its place.
+fn as_boolean(Inline { form, text, start }: Inline) -> Inline {
+    const OPENING: &str = "!!(";
+    let closing = if text.contains("//") { "\n)" } else { ")" };
+    match start.column.checked_sub(OPENING.len() as u32).filter(|_| !text.contains('\n')) {
+        Some(column) => Inline { form, text: format!("{OPENING}{text}{closing}"), start: Position { column, ..start } },
+        None => {
+            let start = Position { line: start.line.max(2) - 1, ..start };
+            Inline { form, text: format!("{OPENING}\n{text}{closing}"), start }
+        }
+    }
+}
+
+impl Jobs {
+    /// One result for each job, in order.
+    pub(super) async fn build(&self, files: &Arc<Files>, toolchain: &dyn Toolchain) -> Vec<Result<Built, Problem>> {
+        let builds = self.list.iter().enumerate().map(|(index, job)| async move {
+            (index, job.build(files, toolchain).await.map_err(|error| job.problem(error, files)))
+        });
+        let builds: Vec<_> = builds.collect();
+        let mut built: Vec<_> = stream::iter(builds).buffer_unordered(CONCURRENT_BUILDS).collect().await;
+        built.sort_by_key(|(index, _)| *index);
+        built.into_iter().map(|(_, result)| result).collect()
+    }
+}
+
+impl Job {
+    async fn build(&self, files: &Arc<Files>, toolchain: &dyn Toolchain) -> Result<Built, BuildError> {
+        let unreadable = |message| BuildError { message, place: None };
+        let extension = self.file.rsplit_once('.').map(|(_, extension)| extension.to_lowercase()).unwrap_or_default();
+        let (form, text, start) = match &self.inline {
+            Some(Inline { form, text, start }) => (*form, text.clone(), *start),
+            None if !self.file.contains("://") && SCRIPT_EXTENSIONS.contains(&extension.as_str()) => {
+                let (_, text) = files.text(&self.file).map_err(unreadable)?;
+                (ScriptForm::Module, text, Position { line: 1, column: 0 })
+            }
+            None => {
+                let bytes = component_bytes(&self.file, &extension, files).await.map_err(unreadable)?;
+                return toolchain.component(&self.file, bytes).await.map_err(|error| {
+                    let message = format!("{} is no usable step: {}", quoted(&files.shown(&self.file)), error.message);
+                    BuildError { message, ..error }
+                });
+            }
+        };
+        let (files, importer) = (files.clone(), self.file.clone());
+        let read = Arc::new(move |path: &str| files.text(&resolve(&importer, path)).map(|(_, text)| text));
+        let start = Place { file: self.file.clone(), line: start.line, column: start.column + 1 };
+        toolchain.script(Script { form, text, start, read }).await
+    }
+
+    fn problem(&self, BuildError { message, place }: BuildError, files: &Files) -> Problem {
+        let Some(span) = place.and_then(|place| self.locate(&place, files)) else { return self.span.problem(message) };
+        match self.inline {
+            Some(_) => span.problem(message),
+            None => span.problem(message).related(self.span, "the step is named here"),
+        }
+    }
+
+    fn locate(&self, place: &Place, files: &Files) -> Option<Span> {
+        let name =
+            [place.file.clone(), resolve(&self.file, &place.file)].into_iter().find(|name| files.was_read(name))?;
+        let at = Position { line: place.line, column: place.column.saturating_sub(1) };
+        let span = Span::point(files.text(&name).ok()?.0, at);
+        // Line breaks that were written as `\n` put the place beyond the text's own lines.
+        (span.file != self.span.file || (self.span.start..=self.span.end).contains(&at)).then_some(span)
+    }
+}
+
+/// The one place where the bytes behind `run:` are fetched.
+async fn component_bytes(name: &str, extension: &str, files: &Files) -> Result<Bytes, String> {
+    match name.split_once("://") {
+        Some(("oci", _)) => files.binary(name).map_err(|_| "this build of wasmstep cannot pull `oci://` steps".into()),
+        Some(_) => Err("a step is a file or an `oci://` reference; download this one first".into()),
+        None if extension == "wat" => files.text(name).map(|(_, text)| text.into()),
+        None if matches!(extension, "yaml" | "yml" | "json") => {
+            Err("`run` takes a component or a script; name a workflow file with `workflow`".into())
+        }
+        None => files.binary(name),
+    }
+}

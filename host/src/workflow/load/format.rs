@@ -1,0 +1,262 @@
+//! The workflow file: every key, what it holds and what editors say about it.
+
+use super::code::{Body, Condition, Expression, StepFile};
+use super::reader::{Any, Keys, Layout, Read, Reader, Several, read_into, section, section_schema};
+use super::tree::Value;
+use super::values::{
+    Count, Cron, Duration, Exhausted, Factor, Folder, Http, Id, Name, Nested, Nodes, Pairs, Public, Secret, Seen, Size,
+    Sleep, Zone,
+};
+use crate::workflow::plan::{Signature, Suspend};
+use crate::workflow::schema::Schema;
+
+/// The keys that each make a node one kind of thing.
+pub(super) const KINDS: [&str; 13] = [
+    "run", "js", "plugin", "native", "llm", "steps", "workflow", "parallel", "foreach", "branch", "loop", "sleep",
+    "wait",
+];
+
+/// The kinds of node that may have `key`; `None` where any may.
+pub(super) fn kinds_with(key: &str) -> Option<&'static [&'static str]> {
+    Some(match key {
+        "config" | "input" | "output" | "suspend" | "retry" | "limits" | "sees" => &KINDS[..5],
+        "allow" => &["run", "js", "plugin", "llm"],
+        "answer" => &["run", "js", "plugin", "native", "llm", "wait"],
+        "do" | "concurrency" => &["foreach"],
+        "otherwise" => &["branch"],
+        "until" | "max" | "collect" | "exhausted" => &["loop"],
+        _ => return None,
+    })
+}
+
+section! {
+    /// A wasmstep workflow.
+    File is "a workflow" needing "id", "steps" {
+        /// Where an editor finds the schema of this file. It has no other effect.
+        "$schema" => _schema: String,
+        /// The name under which the workflow is run and deployed: letters, digits, `_` and `-`.
+        "id" => id: Name,
+        /// A title for people to read.
+        "name" => name: String,
+        /// What the workflow is for.
+        "description" => description: String,
+        /// The JSON Schema that a run's input must meet.
+        "input" => input: Schema,
+        /// The JSON Schema that a run's result must meet.
+        "output" => output: Schema,
+        /// What starts runs of a served workflow unasked.
+        "on" => on: Triggers,
+        /// The nodes, which run in order.
+        "steps" => steps: Nodes,
+    }
+
+    /// One part of a workflow. It has an `id` and exactly one kind.
+    Node is "a node" needing "id" {
+        /// Unique in this file: letters, digits, `_` and `-`.
+        "id" => id: Id,
+        /// A title for people to read.
+        "name" => name: String,
+        /// What the node is for.
+        "description" => description: String,
+
+        /// Runs a component (`.wasm`, `.wat`, `oci://…`) or a script (`.js`, `.ts`). The path is relative to this file.
+        "run" => run: StepFile,
+        /// Runs this text as the body of an async JavaScript function of `ctx`.
+        "js" => js: Body,
+        /// Runs the step that the run's tenant uploaded under this name.
+        "plugin" => plugin: Name,
+        /// Runs the closure that the embedding program registered under this name.
+        "native" => native: Name,
+        /// Makes one call to an OpenAI-compatible chat API.
+        "llm" => llm: Box<Llm>,
+        /// Runs these nodes in order, laying each output over this node's input.
+        "steps" => steps: Nodes,
+        /// Runs another workflow file as one step.
+        "workflow" => workflow: Nested,
+        /// Runs these nodes at once on the same input. The output is `{id: output}`.
+        "parallel" => parallel: Nodes,
+        /// An expression that gives a list. `do` runs once for each element.
+        "foreach" => foreach: Expression,
+        /// Runs the first arm whose `when` holds.
+        "branch" => branch: Several<Arm>,
+        /// Repeats these nodes, handing each round's output to the next.
+        "loop" => repeat: Nodes,
+        /// A durable timer: a duration such as `2h`, or `{until: EXPR}`.
+        "sleep" => sleep: Sleep,
+        /// Suspends until someone answers.
+        "wait" => wait: Box<Wait>,
+
+        /// JSON for the step's `ctx.config`.
+        "config" => config: Any,
+        /// The JSON Schema that the step's input must meet.
+        "input" => input: Schema,
+        /// The JSON Schema that the step's output must meet.
+        "output" => output: Schema,
+        /// The JSON Schema that an answer must meet. By default, any object.
+        "answer" => answer: Schema,
+        /// Lets the step suspend. With `next` the following step gets the answer; with `again` this one runs again.
+        "suspend" => suspend: Suspend,
+        /// Tries a failed step again, after a durable back-off.
+        "retry" => retry: Box<Retry>,
+        /// What one execution may use.
+        "limits" => limits: Box<Limits>,
+        /// What the step may touch. By default, nothing.
+        "allow" => allow: Box<Allow>,
+        /// Seals the step: it reads only the results of these nodes, and nothing is laid under its input or output.
+        "sees" => sees: Vec<Seen>,
+
+        /// For `foreach`: the nodes to run on each element.
+        "do" => body: Nodes,
+        /// For `foreach`: how many elements run at once. By default, 16.
+        "concurrency" => concurrency: Count,
+        /// For `branch`: the nodes to run when no arm holds.
+        "otherwise" => otherwise: Nodes,
+        /// For `loop`: an expression that ends it, tested after each round. It sees `ctx.output` and `ctx.iteration`.
+        "until" => until: Condition,
+        /// For `loop`: the most rounds. By default, 10.
+        "max" => max: Count,
+        /// For `loop`: gives the list of every round's output, not only the last.
+        "collect" => collect: bool,
+        /// For `loop`: whether to `fail` (the default) or `continue` on reaching `max` with `until` still false.
+        "exhausted" => exhausted: Exhausted,
+
+        /// An expression that gives the node's whole input.
+        "with" => with: Expression,
+        /// Nodes that run in this node's place when it has failed for good, with `{error, input}` as input.
+        "onError" => on_error: Nodes,
+        /// Nodes that run on this node's output when the run later fails or is cancelled.
+        "undo" => undo: Nodes,
+    }
+
+    /// One way through a `branch`.
+    Arm is "an arm of a branch" needing "when", "do" {
+        /// An expression that chooses this arm when it is truthy.
+        "when" => when: Condition,
+        /// The nodes to run.
+        "do" => body: Nodes,
+    }
+
+    /// A suspension that needs no code.
+    Wait is "`wait`" {
+        /// An expression that gives what whoever answers is shown.
+        "payload" => payload: Expression,
+        /// The name of a signal that also answers this wait.
+        "signal" => signal: Public,
+        /// How long to wait. Without a `default`, the node then fails.
+        "timeout" => timeout: Duration,
+        /// The answer at the timeout.
+        "default" => default: Any,
+        /// Nodes that run once the wait is durable, with `{url, payload}` as input.
+        "notify" => notify: Nodes,
+    }
+
+    /// A timer that ends at a given time.
+    SleepUntil is "`sleep`" needing "until" {
+        /// An expression that gives Unix milliseconds or ISO 8601 text.
+        "until" => until: Expression,
+    }
+
+    /// A call to an OpenAI-compatible chat API.
+    Llm is "`llm`" needing "url", "model" {
+        /// The API's address, to which `/chat/completions` is added.
+        "url" => url: Public,
+        /// The model's name.
+        "model" => model: Public,
+        /// The system message.
+        "system" => system: Public,
+        /// An expression that gives the user's message. By default, `ctx.input.message`.
+        "prompt" => prompt: Expression,
+        /// An expression that gives the whole list of messages, in place of `prompt`.
+        "messages" => messages: Expression,
+        /// The list of tools that the model may call. The output is then the assistant's message.
+        "tools" => tools: Any,
+        /// The bearer token, written `${secrets.NAME}`.
+        "key" => key: Secret,
+    }
+
+    /// When and how often a failed step is tried again.
+    Retry is "`retry`" {
+        /// How many tries, the first included. By default, 1.
+        "attempts" => attempts: Count,
+        /// The pause after the first try. By default, `1s`.
+        "delay" => delay: Duration,
+        /// What each pause is multiplied by to give the next. By default, 2.
+        "factor" => factor: Factor,
+        /// The longest pause. By default, `1h`.
+        "maxDelay" => max_delay: Duration,
+    }
+
+    /// What one execution of a step may use.
+    Limits is "`limits`" {
+        /// Time on the clock. By default, `30s`.
+        "time" => time: Duration,
+        /// All memories and tables together. By default, `256MiB`.
+        "memory" => memory: Size,
+        /// The size of the output. By default, `16MiB`.
+        "output" => output: Size,
+        /// Log text; the rest is dropped. By default, `1MiB`.
+        "log" => log: Size,
+    }
+
+    /// What a step may touch.
+    Allow is "`allow`" {
+        /// The addresses that it may call, or `tenant` for the rules of the run's tenant.
+        "http" => http: Http,
+        /// Its environment variables. They cannot hold secrets.
+        "env" => env: Pairs<Public>,
+        /// The folders that it may open.
+        "files" => files: Vec<FileGrant>,
+    }
+
+    /// Requests that a step may send.
+    HttpRule is "an HTTP rule" needing "url" {
+        /// Scheme, host, port and an optional path prefix. `*.` stands for any subdomain.
+        "url" => url: Public,
+        /// The methods allowed. By default, all.
+        "methods" => methods: Several<String>,
+        /// Headers that the host adds, unseen by the step. Values may hold `${secrets.NAME}`.
+        "headers" => headers: Pairs<String>,
+        /// The most requests in a given time, such as `10/s`.
+        "rate" => rate: String,
+        /// Has each such request wait for a person's approval.
+        "approve" => approve: bool,
+    }
+
+    /// A folder that a step may open.
+    FileGrant is "a grant of files" needing "host", "guest" {
+        /// The folder on the host, relative to this file.
+        "host" => host: Folder,
+        /// The path under which the step sees it.
+        "guest" => guest: Public,
+        /// Lets the step change what is in it.
+        "write" => write: bool,
+    }
+
+    /// What starts runs of a served workflow unasked.
+    Triggers is "`on`" {
+        /// Starts a run for each signed request to `/hooks/{workflow}`.
+        "webhook" => webhook: Webhook,
+        /// Starts runs by the clock.
+        "schedule" => schedule: Schedule,
+    }
+
+    /// A signed webhook.
+    Webhook is "`webhook`" needing "verify", "secret" {
+        /// Whose way of signing it uses.
+        "verify" => verify: Signature,
+        /// The signing secret, written `${secrets.NAME}`.
+        "secret" => secret: Secret,
+        /// An expression over the body, `ctx.input`, that gives the run's id, so that a redelivery starts nothing.
+        "runId" => run_id: Expression,
+    }
+
+    /// A timetable.
+    Schedule is "`schedule`" needing "cron" {
+        /// Minute, hour, day of the month, month and day of the week, such as `30 2 * * *`.
+        "cron" => cron: Cron,
+        /// The IANA time zone in which to read `cron`. By default, `UTC`.
+        "zone" => zone: Zone,
+        /// Each run's input. By default, `{}`.
+        "input" => input: Any,
+    }
+}

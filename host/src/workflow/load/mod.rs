@@ -1,0 +1,60 @@
+//! Loads a workflow: reads its files, builds its code, and checks the whole.
+//!
+//! Text becomes a [`tree`], which the [`reader`] takes as the types of the [`format`]. The [`code`] that they name is
+//! built, [`lower`] makes a plan of both, and the [`rules`] judge it. No stage stops at a problem.
+
+mod code;
+mod format;
+mod lower;
+mod problem;
+mod reader;
+mod rules;
+mod step;
+mod tree;
+mod values;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::described::Described;
+use super::source::Files;
+use super::toolchain::Toolchain;
+use super::units::printable;
+use super::{Source, Workflow};
+use crate::{ErrorCode, Json, Result};
+use lower::Compiled;
+use reader::Reader;
+
+/// Reads, builds and checks a workflow. The error's message lists every problem found.
+pub(crate) async fn load(source: &Source, toolchain: &dyn Toolchain) -> Result<Workflow> {
+    let files = Arc::new(Files::new(source));
+    let mut reader = Reader::new(&files);
+    let file = reader.file(files.entry().into());
+    let file = file.map_err(|why| ErrorCode::InvalidWorkflow.because(printable(&why, 1000)))?;
+    let Reader { mut problems, jobs, mut schemas, .. } = reader;
+    let Some(file) = file else { return Err(problems.into_error(&files)) };
+
+    let (mut compiled, mut blobs) = (Vec::new(), HashMap::new());
+    for built in jobs.build(&files, toolchain).await {
+        compiled.push(built.map_err(|problem| problems.add(problem)).ok().map(|built| {
+            blobs.extend(built.blobs);
+            let description = built.description.as_ref();
+            let weight = description.map_or(0, |json| json.as_str().len());
+            Compiled { code: built.code, described: Described::read(description, &mut schemas), weight }
+        }));
+    }
+
+    let (plan, sites) = lower::lower(&file, &compiled, &mut problems);
+    rules::check(&plan, &sites, &mut problems);
+    if !problems.is_empty() {
+        return Err(problems.into_error(&files));
+    }
+    Ok(Workflow::with_origin(plan, blobs, Some(files.bundle())))
+}
+
+/// The JSON Schema of workflow files, with a description of every key, for editors.
+pub fn file_schema() -> Json {
+    // Editors know draft 7 best.
+    let generator = schemars::generate::SchemaSettings::draft07().into_generator();
+    Json::of(&generator.into_root_schema_for::<format::File>())
+}

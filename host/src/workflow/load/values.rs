@@ -1,0 +1,343 @@
+//! The values of the file format that are more than plain text, each with the checks that need nothing else.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+
+use super::code::Expression;
+use super::format::{self, File, KINDS, Node, SleepUntil};
+use super::problem::Span;
+use super::reader::{Read, Reader, Several, shown_as};
+use super::tree::{Data, Value};
+use crate::workflow::access::{HttpRule, Template};
+use crate::workflow::plan::{Signature, Suspend};
+use crate::workflow::units::{parse_duration, parse_size, quoted};
+use crate::{Json, Millis};
+
+const MAX_ID: usize = 128;
+
+shown_as! {
+    Name => |_| { "type": "string", "pattern": "^[A-Za-z0-9_-]+$", "maxLength": MAX_ID };
+    Id => |generator| { "allOf": [generator.subschema_for::<Name>()] };
+    Seen => |_| { "type": "string" };
+    Public => |_| { "type": ["string", "number", "boolean"] };
+    Secret => |_| { "type": "string", "examples": ["${secrets.NAME}"] };
+    Count => |_| { "type": "integer", "minimum": 1 };
+    Factor => |_| { "type": "number", "minimum": 1 };
+    Duration => |_| { "type": "string", "examples": ["250ms", "30s", "2h", "7d"] };
+    Size => |_| { "type": ["string", "integer"], "examples": ["512KiB", "256MiB"] };
+    Exhausted => |_| { "enum": ["fail", "continue"] };
+    Folder => |_| { "type": "string" };
+    Nested => |_| { "type": "string" };
+    Cron => |_| { "type": "string", "examples": ["30 2 * * *"] };
+    Zone => |_| { "type": "string", "examples": ["UTC", "America/New_York"] };
+    Sleep => |generator| { "anyOf": [generator.subschema_for::<Duration>(), generator.subschema_for::<SleepUntil>()] };
+    Http => |generator| { "anyOf": [{ "const": "tenant" }, generator.subschema_for::<Vec<Rule>>()] };
+    Rule => |generator| { "anyOf": [{ "type": "string" }, generator.subschema_for::<format::HttpRule>()] };
+    Counted => |generator| {
+        "allOf": [generator.subschema_for::<Node>()],
+        "oneOf": KINDS.map(|kind| json!({ "required": [kind] })),
+    };
+}
+
+/// The name of a workflow, a plugin or a native step.
+pub(super) struct Name(pub(super) Arc<str>);
+
+impl Read for Name {
+    fn read(value: &Value, reader: &mut Reader) -> Option<Self> {
+        let text = reader.text("a name", value)?;
+        let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
+        if !(1..=MAX_ID).contains(&text.len()) || !text.bytes().all(allowed) {
+            let problem = value.span.problem(format!("{} cannot be an id", quoted(text)));
+            return reader.refuse(problem.help(format!("use up to {MAX_ID} of `A-Z`, `a-z`, `0-9`, `_` and `-`")));
+        }
+        Some(Self(text.into()))
+    }
+}
+
+/// A node's own id.
+pub(super) struct Id(pub(super) Arc<str>);
+
+impl Read for Id {
+    fn read(value: &Value, reader: &mut Reader) -> Option<Self> {
+        let Name(id) = Name::read(value, reader)?;
+        if let Some(first) = reader.scope.ids.insert(id.clone(), value.span) {
+            let problem = value.span.problem(format!("two nodes have the id {}", quoted(&id)));
+            reader.problems.add(problem.related(first, "also used here").help("give each node in a file its own id"));
+        }
+        Some(Self(id))
+    }
+}
+
+/// Another node's id.
+pub(super) struct Seen(pub(super) Arc<str>);
+
+impl Read for Seen {
+    fn read(value: &Value, reader: &mut Reader) -> Option<Self> {
+        let id: Arc<str> = reader.text("an id", value)?.into();
+        reader.scope.seen.push((id.clone(), value.span));
+        Some(Self(id))
+    }
+}
+
+pub(super) type Nodes = Several<Counted>;
+
+/// A node for which the budgets had room.
+pub(super) struct Counted(pub(super) Box<Node>);
+
+impl Read for Counted {
+    fn read(value: &Value, reader: &mut Reader) -> Option<Self> {
+        reader.node(value.span, |reader| Box::read(value, reader)).map(Self)
+    }
+}
+
+/// The file that a `workflow` node names.
+pub(super) struct Nested(pub(super) Arc<File>);
+
+impl Read for Nested {
+    fn read(value: &Value, reader: &mut Reader) -> Option<Self> {
+        let name = reader.path(value)?;
+        reader.file(name).unwrap_or_else(|why| reader.refuse(value.span.problem(why))).map(Self)
+    }
+}
+
+fn names_secret(text: &str) -> bool {
+    text.contains("${secrets.") || text.contains("${tenant.")
+}
+
+/// Text that a step or a record may show, and that so cannot name a secret.
+pub(super) struct Public(pub(super) String);
+
+impl Read for Public {
+    fn read(value: &Value, reader: &mut Reader) -> Option<Self> {
+        let text = String::read(value, reader)?;
+        if names_secret(&text) {
+            return reader.refuse(value.span.problem("a secret cannot be used here").help(
+                "no step ever holds a secret; use it in a header under `allow.http`, an `llm` key or a webhook's secret",
+            ));
+        }
+        Some(Self(text))
+    }
+}
+
+/// A reference to a secret. The secret itself is refused, because the store keeps every workflow in clear.
+pub(super) struct Secret(pub(super) Template);
+
+impl Read for Secret {
+    fn read(value: &Value, reader: &mut Reader) -> Option<Self> {
+        let text = reader.text("`${secrets.NAME}`", value)?;
+        if !names_secret(text) {
+            let problem = value.span.problem("this must name a secret, not hold one");
+            return reader.refuse(problem.help("write \"${secrets.NAME}\", and set WASMSTEP_SECRET_NAME for the host"));
+        }
+        convert(Json::of(text), value.span, reader).map(Self)
+    }
+}
+
+/// Has a type that reads itself from JSON do so.
+fn convert<T: DeserializeOwned>(json: Json, span: Span, reader: &mut Reader) -> Option<T> {
+    json.to().map_or_else(
+        |error| {
+            let message = error.to_string();
+            reader.refuse(span.problem(message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause)))
+        },
+        Some,
+    )
+}
+
+/// A whole number, from 1.
+pub(super) struct Count(pub(super) u32);
+
+impl Read for Count {
+    fn read(value: &Value, reader: &mut Reader) -> Option<Self> {
+        match number(value) {
+            Some(count) if count.fract() == 0.0 && (1.0..=u32::MAX.into()).contains(&count) => Some(Self(count as u32)),
+            _ => reader.expected(&format!("a whole number from 1 to {}", u32::MAX), value),
+        }
+    }
+}
+
+pub(super) struct Factor(pub(super) f64);
+
+impl Read for Factor {
+    fn read(value: &Value, reader: &mut Reader) -> Option<Self> {
+        match number(value) {
+            Some(factor) if factor.is_finite() && factor >= 1.0 => Some(Self(factor)),
+            _ => reader.expected("a number of at least 1", value),
+        }
+    }
+}
+
+fn number(value: &Value) -> Option<f64> {
+    value.scalar()?.text.trim().parse().ok()
+}
+
+pub(super) struct Duration(pub(super) Millis);
+
+impl Read for Duration {
+    fn read(value: &Value, reader: &mut Reader) -> Option<Self> {
+        match parse_duration(reader.text("a duration such as `30s`", value)?) {
+            Ok(duration) => Some(Self(crate::clock::millis(duration))),
+            Err(error) => reader.refuse(value.span.problem(error.message)),
+        }
+    }
+}
+
+pub(super) struct Size(pub(super) u64);
+
+impl Read for Size {
+    fn read(value: &Value, reader: &mut Reader) -> Option<Self> {
+        match parse_size(reader.text("a size such as `256MiB`", value)?) {
+            Ok(bytes) => Some(Self(bytes)),
+            Err(error) => reader.refuse(value.span.problem(error.message)),
+        }
+    }
+}
+
+impl Read for Suspend {
+    fn read(value: &Value, reader: &mut Reader) -> Option<Self> {
+        reader.word(value, &[("next", Self::Next), ("again", Self::Again)])
+    }
+}
+
+impl Read for Signature {
+    fn read(value: &Value, reader: &mut Reader) -> Option<Self> {
+        reader.word(value, &[("github", Self::Github), ("stripe", Self::Stripe), ("standard", Self::Standard)])
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Exhausted {
+    Fail,
+    Continue,
+}
+
+impl Read for Exhausted {
+    fn read(value: &Value, reader: &mut Reader) -> Option<Self> {
+        reader.word(value, &[("fail", Self::Fail), ("continue", Self::Continue)])
+    }
+}
+
+pub(super) enum Sleep {
+    For(Millis),
+    Until(Expression),
+}
+
+impl Read for Sleep {
+    fn read(value: &Value, reader: &mut Reader) -> Option<Self> {
+        match &*value.data {
+            Data::Map(_) => SleepUntil::read(value, reader)?.until.map(Self::Until),
+            _ => Duration::read(value, reader).map(|Duration(millis)| Self::For(millis)),
+        }
+    }
+}
+
+/// A mapping whose keys are the user's own.
+#[derive(JsonSchema)]
+#[schemars(inline, with = "std::collections::BTreeMap<String, T>", description = "")]
+pub(super) struct Pairs<T>(pub(super) Vec<(String, T)>);
+
+impl<T: Read> Read for Pairs<T> {
+    fn read(value: &Value, reader: &mut Reader) -> Option<Self> {
+        let Data::Map(entries) = &*value.data else { return reader.expected("a mapping of names to text", value) };
+        let read = entries.iter().filter_map(|entry| Some((entry.key.clone(), T::read(&entry.value, reader)?)));
+        let pairs: Vec<_> = read.collect();
+        (pairs.len() == entries.len()).then_some(Self(pairs))
+    }
+}
+
+/// An absolute path on the host.
+pub(super) struct Folder(pub(super) PathBuf);
+
+impl Read for Folder {
+    fn read(value: &Value, reader: &mut Reader) -> Option<Self> {
+        let name = reader.path(value)?;
+        reader.files.folder(&name).map_or_else(|why| reader.refuse(value.span.problem(why)), |path| Some(Self(path)))
+    }
+}
+
+pub(super) enum Http {
+    Tenant,
+    Rules(Vec<Rule>),
+}
+
+impl Read for Http {
+    fn read(value: &Value, reader: &mut Reader) -> Option<Self> {
+        match &*value.data {
+            Data::Scalar(scalar) if scalar.text == "tenant" => Some(Self::Tenant),
+            Data::List(_) => Vec::read(value, reader).map(Self::Rules),
+            _ => reader.expected("a list of addresses or rules, or `tenant`", value),
+        }
+    }
+}
+
+pub(super) struct Rule {
+    pub(super) rule: HttpRule,
+    /// Where it asks for approval, if it does.
+    pub(super) approve: Option<Span>,
+}
+
+impl Read for Rule {
+    fn read(value: &Value, reader: &mut Reader) -> Option<Self> {
+        if value.scalar().is_some() {
+            let Public(url) = Public::read(value, reader)?;
+            return Some(Self { rule: convert(Json::of(&url), value.span, reader)?, approve: None });
+        }
+        let format::HttpRule { keys, url, methods, headers, rate, approve } = Read::read(value, reader)?;
+        let given = [
+            ("url", Some(Json::of(&url?.0))),
+            ("methods", methods.map(|Several(methods)| Json::of(&methods))),
+            ("headers", headers.map(|Pairs(pairs)| Json::of(&IndexMap::<_, _>::from_iter(pairs)))),
+            ("rate", rate.map(|rate| Json::of(&rate))),
+            ("approve", approve.map(|approve| Json::of(&approve))),
+        ];
+        // The rule is read again with each key added, which finds the key that a refusal is about.
+        let (mut members, mut rule) = (IndexMap::new(), None);
+        for (key, json) in given.into_iter().filter_map(|(key, json)| Some((key, json?))) {
+            members.insert(key, json);
+            rule = Some(convert(Json::of(&members), keys.value(key), reader)?);
+        }
+        Some(Self { rule: rule?, approve: (approve == Some(true)).then(|| keys.key("approve")) })
+    }
+}
+
+pub(super) struct Cron(pub(super) String);
+
+impl Read for Cron {
+    fn read(value: &Value, reader: &mut Reader) -> Option<Self> {
+        let text = reader.text("a cron pattern", value)?.trim();
+        // Only a server follows a schedule, and only a build with one can read it.
+        #[cfg(feature = "server")]
+        if let Err(error) = text
+            .parse::<croner::Cron>()
+            .and_then(|cron| cron.find_next_occurrence(&jiff::civil::date(2000, 1, 1).at(0, 0, 0, 0), true))
+        {
+            let cause = match error {
+                croner::errors::CronError::TimeSearchLimitExceeded => "no day ever matches it".into(),
+                other => other.to_string(),
+            };
+            let problem = value.span.problem(format!("{} is no usable cron pattern: {cause}", quoted(text)));
+            return reader.refuse(problem.help("write minute, hour, day, month and weekday, such as \"30 2 * * *\""));
+        }
+        Some(Self(text.into()))
+    }
+}
+
+pub(super) struct Zone(pub(super) String);
+
+impl Read for Zone {
+    fn read(value: &Value, reader: &mut Reader) -> Option<Self> {
+        let text = reader.text("a time zone", value)?.trim();
+        let Ok(zone) = jiff::tz::TimeZone::get(text) else {
+            let zones: Vec<_> = jiff::tz::db().available().map(|name| name.to_string()).collect();
+            let problem = value.span.problem(format!("there is no time zone {}", quoted(text)));
+            let near = super::problem::nearest(text, zones.iter().map(String::as_str));
+            return reader.refuse(problem.help("use an IANA name, such as `America/New_York`").suggest(near));
+        };
+        Some(Self(zone.iana_name().unwrap_or(text).into()))
+    }
+}

@@ -1,0 +1,245 @@
+//! Where a workflow's files come from: the disk, or a closed set in memory.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use bytes::Bytes;
+use indexmap::IndexMap;
+use parking_lot::Mutex;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+/// The largest workflow file or script, in MiB.
+const MAX_TEXT_MIB: u64 = 16;
+/// The largest component, in MiB.
+const MAX_BINARY_MIB: u64 = 128;
+
+/// A workflow file, and the place where the files that it names are found.
+///
+/// A source in memory is serializable, as `{"entry", "files": {name: base64}, "base"}`.
+///
+/// ```
+/// let source = wasmstep::Source::memory("hello.yaml", "{id: hello, steps: [{id: greet, run: ./greet.js}]}")
+///     .with_file("greet.js", "export default async () => 'hello'");
+/// ```
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Source {
+    entry: String,
+    files: Contents,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    base: Option<PathBuf>,
+}
+
+#[derive(Clone)]
+struct Contents {
+    held: BTreeMap<String, Bytes>,
+    /// The folder, as the user named it, in which to look for files that are not held.
+    disk: Option<PathBuf>,
+}
+
+impl Source {
+    /// A YAML or JSON file on disk. Nothing is read until it is loaded.
+    pub fn file(path: impl AsRef<Path>) -> Self {
+        let path = path.as_ref();
+        let (folder, entry) = match (path.parent(), path.file_name()) {
+            (Some(folder), Some(name)) => (folder, name),
+            _ => (Path::new(""), path.as_os_str()),
+        };
+        let files = Contents { held: BTreeMap::new(), disk: Some(folder.into()) };
+        Self { entry: entry.to_string_lossy().into(), files, base: None }
+    }
+
+    /// A YAML or JSON file in memory. It can name only the files that [`Source::with_file`] adds.
+    pub fn memory(name: impl AsRef<str>, bytes: impl Into<Bytes>) -> Self {
+        let files = Contents { held: BTreeMap::new(), disk: None };
+        Self { entry: name.as_ref().into(), files, base: None }.with_file(name, bytes)
+    }
+
+    /// Adds a step, an import or a nested workflow.
+    #[must_use]
+    pub fn with_file(mut self, path: impl AsRef<str>, bytes: impl Into<Bytes>) -> Self {
+        self.files.held.insert(resolve("", path.as_ref()), bytes.into());
+        self
+    }
+
+    /// Names the absolute folder that the files stand in, which gives a relative `allow.files` host its meaning.
+    #[must_use]
+    pub fn with_base(self, folder: impl Into<PathBuf>) -> Self {
+        Self { base: Some(folder.into()), ..self }
+    }
+}
+
+impl std::fmt::Debug for Source {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Source").field("entry", &self.entry).field("files", &self.files.held.keys()).finish()
+    }
+}
+
+impl Serialize for Contents {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if self.disk.is_some() {
+            return Err(serde::ser::Error::custom("load a source on disk first, and serialize `Workflow::source()`"));
+        }
+        serializer.collect_map(self.held.iter().map(|(name, bytes)| (name, BASE64_STANDARD.encode(bytes))))
+    }
+}
+
+impl<'de> Deserialize<'de> for Contents {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let decode = |(name, text): (String, String)| match BASE64_STANDARD.decode(text) {
+            Ok(bytes) => Ok((resolve("", &name), bytes.into())),
+            Err(error) => Err(serde::de::Error::custom(format!("the file {name:?} is not in base64: {error}"))),
+        };
+        let held = BTreeMap::deserialize(deserializer)?.into_iter().map(decode).collect::<Result<_, _>>()?;
+        Ok(Self { held, disk: None })
+    }
+}
+
+/// The name of what the file `from` calls `path`. Names are relative to the entry's folder, so that no version
+/// depends on where that folder is or on the working directory.
+pub(super) fn resolve(from: &str, path: &str) -> String {
+    if path.contains("://") {
+        return path.into();
+    }
+    let folder = if Path::new(path).is_absolute() { "" } else { &from[..from.rfind('/').map_or(0, |at| at + 1)] };
+    let whole = format!("{folder}{path}");
+    let mut parts = Vec::new();
+    for part in whole.split(std::path::is_separator) {
+        match part {
+            "" | "." => {}
+            ".." if parts.last().is_some_and(|last| *last != "..") => drop(parts.pop()),
+            _ => parts.push(part),
+        }
+    }
+    format!("{}{}", if whole.starts_with('/') { "/" } else { "" }, parts.join("/"))
+}
+
+/// A file's place in the order in which a load read them.
+pub(super) type FileId = u32;
+
+/// The files of one load. Each is read once, so a file that is being saved cannot be seen in two states.
+pub(super) struct Files {
+    source: Source,
+    read: Mutex<IndexMap<String, Bytes>>,
+}
+
+impl Files {
+    pub(super) fn new(source: &Source) -> Self {
+        let mut source = source.clone();
+        source.entry = resolve("", &source.entry);
+        if let (None, Some(folder)) = (&source.base, &source.files.disk) {
+            source.base = Path::new(".").join(folder).canonicalize().ok();
+        }
+        Self { source, read: Mutex::default() }
+    }
+
+    pub(super) fn entry(&self) -> &str {
+        &self.source.entry
+    }
+
+    /// The bytes of a component.
+    pub(super) fn binary(&self, name: &str) -> Result<Bytes, String> {
+        self.open(name, MAX_BINARY_MIB).map(|(_, bytes)| bytes)
+    }
+
+    /// A text file, without the marks that editors and platforms leave on it.
+    pub(super) fn text(&self, name: &str) -> Result<(FileId, String), String> {
+        let (id, bytes) = self.open(name, MAX_TEXT_MIB)?;
+        let text = str::from_utf8(&bytes).ok().filter(|text| !text.contains('\0'));
+        let text = text.ok_or_else(|| format!("`{}` is not UTF-8 text; save it as UTF-8", self.shown(name)))?;
+        let text = text.trim_start_matches('\u{feff}');
+        Ok((id, if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into() }))
+    }
+
+    fn open(&self, name: &str, max_mib: u64) -> Result<(FileId, Bytes), String> {
+        let mut read = self.read.lock();
+        if let Some((id, _, bytes)) = read.get_full(name) {
+            return Ok((id as FileId, bytes.clone()));
+        }
+        let found = match (self.source.files.held.get(name), &self.source.files.disk) {
+            (Some(bytes), _) => Ok(bytes.clone()),
+            (None, Some(folder)) => read_at_most(&folder.join(name), (max_mib << 20) + 1),
+            (None, None) => Err("it is not among the files that came with the workflow".into()),
+        };
+        match found {
+            Ok(bytes) if bytes.len() as u64 > max_mib << 20 => Err(format!("it is larger than {max_mib} MiB")),
+            Ok(bytes) => Ok((read.insert_full(name.into(), bytes.clone()).0 as FileId, bytes)),
+            Err(cause) => Err(cause),
+        }
+        .map_err(|cause| format!("cannot read `{}`: {cause}", self.shown(name)))
+    }
+
+    /// The name of a file that has been read.
+    pub(super) fn name(&self, id: FileId) -> String {
+        self.read.lock().get_index(id as usize).map(|(name, _)| name.clone()).unwrap_or_default()
+    }
+
+    pub(super) fn was_read(&self, name: &str) -> bool {
+        self.read.lock().contains_key(name)
+    }
+
+    /// A name as the user would type it, from their working directory.
+    pub(super) fn shown(&self, name: &str) -> String {
+        self.source.files.disk.as_ref().map_or_else(|| name.into(), |folder| folder.join(name).display().to_string())
+    }
+
+    /// The absolute path of a folder that a step is granted.
+    pub(super) fn folder(&self, name: &str) -> Result<PathBuf, String> {
+        if Path::new(name).is_absolute() {
+            return Ok(name.into());
+        }
+        let base = self.source.base.as_ref().filter(|base| base.is_absolute()).and_then(|base| base.to_str());
+        let base = base.ok_or("a workflow from memory stands in no folder; give `host` as an absolute path")?;
+        Ok(resolve(&format!("{base}/"), name).into())
+    }
+
+    /// Exactly the files that were read, as a source in memory, and where on disk they were.
+    pub(super) fn bundle(&self) -> (Source, Vec<PathBuf>) {
+        let Source { entry, files, base } = &self.source;
+        let held: BTreeMap<_, _> = self.read.lock().clone().into_iter().collect();
+        let from_disk = held.keys().filter(|name| !files.held.contains_key(*name) && !name.contains("://"));
+        let paths = from_disk.filter_map(|name| self.folder(name).ok()).collect();
+        (Source { entry: entry.clone(), files: Contents { held, disk: None }, base: base.clone() }, paths)
+    }
+}
+
+fn read_at_most(path: &Path, limit: u64) -> Result<Bytes, String> {
+    let cause = |error: std::io::Error| match error.kind() {
+        std::io::ErrorKind::NotFound => "there is no such file".into(),
+        _ => error.to_string(),
+    };
+    // Opening a pipe would block, and a device may never end.
+    let about = path.metadata().map_err(cause)?;
+    if !about.is_file() {
+        return Err(if about.is_dir() { "it is a folder; name a file in it" } else { "it is no ordinary file" }.into());
+    }
+    let mut bytes = Vec::with_capacity(about.len().min(limit) as usize);
+    std::fs::File::open(path).and_then(|file| file.take(limit).read_to_end(&mut bytes)).map_err(cause)?;
+    Ok(bytes.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_relative_to_the_file_that_holds_them() {
+        assert_eq!(resolve("flow.yaml", "./a//b.js"), "a/b.js");
+        assert_eq!(resolve("sub/flow.yaml", "../b.js"), "b.js");
+        assert_eq!(resolve("../flow.yaml", "../b.js"), "../../b.js");
+        assert_eq!(resolve("sub/flow.yaml", "/opt/b.js"), "/opt/b.js");
+        assert_eq!(resolve("/opt/flow.yaml", "b.js"), "/opt/b.js");
+    }
+
+    #[test]
+    fn a_source_in_memory_never_reads_the_disk() {
+        let on_disk = concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml");
+        let files = Files::new(&Source::memory("flow.yaml", "").with_base(env!("CARGO_MANIFEST_DIR")));
+        assert!(files.text("Cargo.toml").is_err());
+        assert!(files.text(on_disk).is_err());
+        assert!(serde_json::to_string(&Source::file(on_disk)).is_err());
+    }
+}
