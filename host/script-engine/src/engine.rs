@@ -12,7 +12,7 @@ use rquickjs::{
 use crate::{heap, host, modules, snapshot};
 
 /// QuickJS can only watch the stack in linear memory. This limit is met before that one ends (see `build`),
-/// and before the machine's does, if the host gives WebAssembly as much as `README.md` asks.
+/// and, thanks to `recursion.h`, before the 2 MiB of the machine's that the host gives.
 const STACK_LIMIT: usize = 448 << 10;
 /// A collection visits every object of the snapshot. Most steps end before they allocate this much.
 const FIRST_COLLECTION: usize = 1 << 20;

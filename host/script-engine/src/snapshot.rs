@@ -17,37 +17,40 @@ pub fn library<'js>(ctx: Ctx<'js>, name: String, host: Value<'js>) -> Result<Val
     bytecode::run(&ctx, found.expect("no such library"))?.get::<Function>()?.call((host,))
 }
 
+/// Bytes that the tool knows by one pointer.
+struct Buffer(Vec<u8>);
+
 /// Makes room for the tool to write an argument.
 #[unsafe(no_mangle)]
-extern "C" fn snapshot_buffer(size: usize) -> Box<Vec<u8>> {
-    Box::new(vec![0; size])
+extern "C" fn snapshot_buffer(size: usize) -> Box<Buffer> {
+    Box::new(Buffer(vec![0; size]))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn snapshot_address(buffer: &Vec<u8>) -> *const u8 {
-    buffer.as_ptr()
+extern "C" fn snapshot_address(buffer: &Buffer) -> *const u8 {
+    buffer.0.as_ptr()
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn snapshot_size(buffer: &Vec<u8>) -> usize {
-    buffer.len()
+extern "C" fn snapshot_size(buffer: &Buffer) -> usize {
+    buffer.0.len()
 }
 
 /// Called in an instance that is thrown away, so that the compiler's litter stays out of the snapshot.
 #[unsafe(no_mangle)]
-extern "C" fn snapshot_compile(source: &Vec<u8>) -> Box<Vec<u8>> {
+extern "C" fn snapshot_compile(source: &Buffer) -> Box<Buffer> {
     let context = Runtime::new().and_then(|runtime| Context::full(&runtime)).expect("no memory");
-    let source = str::from_utf8(source).expect("not UTF-8");
-    Box::new(context.with(|ctx| bytecode::compile(&ctx, source, None, 1).expect("a syntax error")))
+    let source = str::from_utf8(&source.0).expect("not UTF-8");
+    Box::new(Buffer(context.with(|ctx| bytecode::compile(&ctx, source, None, 1).expect("a syntax error"))))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn snapshot_add_library(name: &'static Vec<u8>, bytecode: &'static Vec<u8>) {
-    LIBRARIES.with_borrow_mut(|all| all.push((str::from_utf8(name).expect("not UTF-8"), bytecode)));
+extern "C" fn snapshot_add_library(name: &'static Buffer, bytecode: &'static Buffer) {
+    LIBRARIES.with_borrow_mut(|all| all.push((str::from_utf8(&name.0).expect("not UTF-8"), &bytecode.0)));
 }
 
 /// Gives what went wrong, if anything.
 #[unsafe(no_mangle)]
-extern "C" fn snapshot_start() -> Box<Vec<u8>> {
-    Box::new(engine::start().err().unwrap_or_default().into_bytes())
+extern "C" fn snapshot_start() -> Box<Buffer> {
+    Box::new(Buffer(engine::start().err().unwrap_or_default().into_bytes()))
 }

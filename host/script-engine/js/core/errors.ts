@@ -28,14 +28,28 @@ function framesOf(stack: unknown): Frame[] {
   });
 }
 
-// Libraries, and people, expect a stack as V8 writes it.
+/** An error of the user's own class belongs where it was made, not where the class is. */
+function outsideConstructors(error: object, frames: Frame[]): Frame[] {
+  const names = new Set<unknown>();
+  for (let type = error.constructor; type?.prototype instanceof Error; type = Object.getPrototypeOf(type)) {
+    names.add(type.name);
+  }
+  const first = frames.findIndex((frame) => !names.has(frame.name));
+  return frames.slice(Math.max(first, 0));
+}
+
 const stack = Object.getOwnPropertyDescriptor(Error.prototype, "stack") as PropertyDescriptor;
+
+/** The stack as QuickJS wrote it. */
+export const nativeStack = (error: unknown): unknown => stack.get?.call(error);
+
+// Libraries, and people, expect a stack as V8 writes it.
 Object.defineProperty(Error.prototype, "stack", {
   ...stack,
-  get(this: Error): string | undefined {
-    const own = stack.get?.call(this);
+  get(this: Error): unknown {
+    const own = nativeStack(this);
     if (typeof own !== "string" || (own && !own.startsWith("    at "))) return own;
-    const lines = framesOf(own).map(
+    const lines = outsideConstructors(this, framesOf(own)).map(
       (frame) => `\n    at ${frame.name ? `${frame.name} (${show(frame)})` : show(frame)}`,
     );
     return Error.prototype.toString.call(this) + lines.join("");

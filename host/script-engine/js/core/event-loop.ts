@@ -6,21 +6,22 @@ interface Timer {
   run: () => void;
 }
 
-/** As in Node and browsers, a longer delay does not fit. Here it means never, rather than at once. */
+/** Longer than any step may run, and short enough for the clock. */
 const MAX_DELAY = 2 ** 31;
 
-/** Soonest last. A cleared timer stays until it comes up. */
-const queue: Timer[] = [];
+/** Soonest first, from `head` on. A cleared timer stays until it comes up. */
+let queue: Timer[] = [];
+let head = 0;
 const live = new Set<number>();
 const requests = new Map<number, (reply: WireReply) => void>();
 let lastId = 0;
 
 function schedule(id: number, delay: unknown, run: () => void): void {
   const due = host.now() + Math.min(Math.max(Number(delay) || 0, 0), MAX_DELAY);
-  let [low, high] = [0, queue.length];
+  let [low, high] = [head, queue.length];
   while (low < high) {
     const middle = (low + high) >> 1;
-    if (queue[middle].due > due) low = middle + 1;
+    if (queue[middle].due <= due) low = middle + 1;
     else high = middle;
   }
   queue.splice(low, 0, { id, due, run });
@@ -58,15 +59,16 @@ export function exchange(request: WireRequest, onReply: (reply: WireReply) => vo
 
 /** Waits for the next thing to happen and runs its callback, or says that nothing will. */
 export function turn(): boolean {
-  while (queue.length > 0 && !live.has(queue[queue.length - 1].id)) queue.pop();
-  if (queue.length === 0 && requests.size === 0) return false;
-  const reply = host.wait(queue.at(-1)?.due);
+  while (head < queue.length && !live.has(queue[head].id)) head++;
+  if (head > queue.length / 2) [queue, head] = [queue.slice(head), 0];
+  if (head === queue.length && requests.size === 0) return false;
+  const reply = host.wait(queue[head]?.due);
   if (reply) {
     const onReply = requests.get(reply.id);
     requests.delete(reply.id);
     onReply?.(reply);
   } else {
-    queue.pop()?.run();
+    queue[head++].run();
   }
   return true;
 }

@@ -1,5 +1,5 @@
 /** A `.js` or `.ts` step: its source files, and what it exports. */
-import { placeAt, placed } from "./errors.ts";
+import { nativeStack, placeAt, placed } from "./errors.ts";
 
 type Exports = Record<string, unknown>;
 
@@ -36,9 +36,8 @@ function fromJson(file: string, text: string): string {
   try {
     JSON.parse(text);
   } catch (thrown) {
-    const { message, stack } = thrown as Error;
-    const [, line = 1, column = 1] =
-      /line (\d+) column (\d+)/.exec(message) ?? /<input>:(\d+):(\d+)/.exec(`${stack}`) ?? [];
+    const { message } = thrown as Error;
+    const [, line = 1, column = 1] = /<input>:(\d+):(\d+)/.exec(`${nativeStack(thrown)}`) ?? [];
     throw placed(new SyntaxError(`not valid JSON: ${message}`), { file, line: Number(line), column: Number(column) });
   }
   return `export default JSON.parse(${JSON.stringify(text)});`;
