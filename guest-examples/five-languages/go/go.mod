@@ -1,0 +1,1 @@
+../../../host/templates/go/go.mod

@@ -1,0 +1,1 @@
+../../../host/assets/ctx.d.ts

@@ -1,0 +1,14 @@
+"""A wasmstep step. Import what it needs up here: only that is built into the component."""
+
+from wasmstep import Context, export
+
+
+@export(
+    description="Greets a person",
+    input={"type": "object", "properties": {"name": {"type": "string"}}},
+    output={"type": "object", "required": ["greeting"], "properties": {"greeting": {"type": "string"}}},
+)
+def greet(ctx: Context) -> dict[str, str]:
+    name = ctx.input.get("name", "world")
+    print(f"greeting {name}")
+    return {"greeting": f"Hello, {name}!"}

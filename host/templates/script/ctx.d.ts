@@ -1,0 +1,1 @@
+../../assets/ctx.d.ts

@@ -1,0 +1,1 @@
+../shared/step.ts

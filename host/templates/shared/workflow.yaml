@@ -1,0 +1,6 @@
+# yaml-language-server: $schema=./workflow.schema.json
+id: hello
+description: Greet someone
+steps:
+  - id: greet
+    run: ./step.wasm # `wasmstep build` makes this.

@@ -1,0 +1,3 @@
+module wasmstep
+
+go 1.25

@@ -1,0 +1,1 @@
+// Lets the WebAssembly imports, which have no bodies, compile for editors on any platform.

@@ -1,0 +1,32 @@
+/** JSON as scripts have it: integers keep every digit, and nothing is silently turned into something else. */
+
+/** Any integer beyond 2^53 has this many digits. A reviver is slow, so text without them is spared one. */
+const MANY_DIGITS = /\d{16}/;
+
+export function read(text: string | undefined): unknown {
+  return text === undefined ? undefined : JSON.parse(text, MANY_DIGITS.test(text) ? exactInteger : undefined);
+}
+
+function exactInteger(_key: string, value: unknown, context?: { source?: string }): unknown {
+  const digits = typeof value === "number" && !Number.isSafeInteger(value) ? context?.source : undefined;
+  return digits && /^-?\d+$/.test(digits) ? BigInt(digits) : value;
+}
+
+export function write(value: unknown): string {
+  return JSON.stringify(value, plain) ?? "null";
+}
+
+function plain(key: string, value: unknown): unknown {
+  if (typeof value === "bigint") return JSON.rawJSON(String(value));
+  const what = unfit(value);
+  if (what === undefined) return value;
+  const message = `${key ? `\`${key}\`` : "the value"} is ${what}, which JSON cannot hold`;
+  throw Object.assign(new TypeError(message), { permanent: true });
+}
+
+function unfit(value: unknown): string | undefined {
+  if (typeof value === "number") return Number.isFinite(value) ? undefined : String(value);
+  if (typeof value === "function" || typeof value === "symbol") return `a ${typeof value}`;
+  const opaque = value instanceof Map || value instanceof Set || value instanceof Promise;
+  return opaque ? `a ${value[Symbol.toStringTag]}` : undefined;
+}

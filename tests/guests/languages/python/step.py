@@ -1,0 +1,39 @@
+import random
+from datetime import timedelta
+
+from wasmstep import Context, PermanentError, export, http
+
+
+@export(config={"type": "object", "required": ["do"]})
+def act(ctx: Context) -> object:
+    match ctx.config["do"]:
+        case "echo":
+            return ctx.input
+        case "measure":
+            text = ctx.input["text"]
+            return {"text": text, "bytes": len(text.encode()), "sum": sum(ctx.input["numbers"])}
+        case "ask" if ctx.resume_data is None:
+            print("asking", end="")
+            ctx.suspend(ctx.input)
+        case "fail" if ctx.attempt == 1:
+            ctx.retry_after(timedelta(milliseconds=300))
+            raise (PermanentError if ctx.config.get("permanent") else ValueError)("told to fail ✗")
+        case "panic":
+            raise AssertionError("told to panic")
+        case "random":
+            return random.random()
+        case "fetch":
+            reply = http.request("POST", ctx.config["url"], headers={"x-request": "ping"}, body=ctx.input["text"])
+            return {"status": reply.status, "header": reply.headers["x-reply"], "body": reply.body.decode()}
+    return {
+        "runId": ctx.run_id,
+        "workflowId": ctx.workflow_id,
+        "stepId": ctx.step_id,
+        "attempt": ctx.attempt,
+        "idempotencyKey": ctx.idempotency_key,
+        "input": ctx.input,
+        "inputData": ctx.input_data,
+        "resumeData": ctx.resume_data,
+        "suspendPayload": ctx.suspend_payload,
+        "result": ctx.get_step_result("first"),
+    }
