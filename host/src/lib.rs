@@ -16,4 +16,4 @@ pub use json::{Json, JsonError};
 pub use step::{Context, Request, StepError, Tokens};
 pub use workflow::access::HttpRule;
 pub use workflow::plan::{Limits, Suspend};
-pub use workflow::{Source, Workflow, file_schema, parse_duration, parse_size};
+pub use workflow::{Diff, Outline, Source, Workflow, file_schema, parse_duration, parse_size};

@@ -4,6 +4,7 @@ pub(crate) mod access;
 mod chain;
 pub(crate) mod described;
 mod load;
+mod outline;
 pub(crate) mod plan;
 pub(crate) mod schema;
 mod source;
@@ -21,6 +22,8 @@ use crate::Digest;
 pub(crate) use described::{Described, fit_plugin};
 pub use load::file_schema;
 pub(crate) use load::load;
+pub(crate) use outline::diff;
+pub use outline::{Access, Change, Diff, Grant, Outline, OutlineList};
 use plan::Plan;
 pub use source::Source;
 pub use units::{parse_duration, parse_size};
@@ -70,6 +73,16 @@ impl Workflow {
     /// The absolute paths of the files on disk that it was loaded from.
     pub fn paths(&self) -> &[PathBuf] {
         self.0.origin.as_ref().map_or(&[], |(_, paths)| paths)
+    }
+
+    /// Its nodes as a tree, with what each may touch.
+    pub fn outline(&self) -> Outline {
+        Outline::of(self.plan())
+    }
+
+    /// How it differs from an earlier version. With none, every node and every grant is new.
+    pub fn diff(&self, earlier: Option<&Workflow>) -> Diff {
+        diff(earlier.map(|earlier| &**earlier.plan()), self.plan())
     }
 
     pub(crate) fn plan(&self) -> &Arc<Plan> {

@@ -140,6 +140,9 @@ pub(crate) enum Action {
     Run {
         code: Code,
         source: Option<String>,
+        /// The text of a `js` node, for people to read.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        body: Option<String>,
     },
     Plugin(String),
     Native(String),

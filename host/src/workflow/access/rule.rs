@@ -165,6 +165,18 @@ impl FromStr for HttpRule {
     }
 }
 
+/// The rule in a line, with the names of its headers but not their values.
+impl fmt::Display for HttpRule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Written { url, methods, headers, rate, approve } = &self.written;
+        methods.iter().try_for_each(|methods| write!(f, "{} ", methods.join("|")))?;
+        f.write_str(url)?;
+        headers.keys().try_for_each(|name| write!(f, ", adding {name}"))?;
+        rate.iter().try_for_each(|rate| write!(f, ", at most {rate}"))?;
+        f.write_str(if *approve { ", once approved" } else { "" })
+    }
+}
+
 impl Serialize for HttpRule {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match &self.written {

@@ -77,12 +77,16 @@ impl Read for StepFile {
 }
 
 /// The text of a `js` node.
-pub(super) struct Body(pub(super) JobId);
+pub(super) struct Body {
+    pub(super) text: String,
+    pub(super) job: JobId,
+}
 
 impl Read for Body {
     fn read(value: &Value, reader: &mut Reader) -> Option<Self> {
         let Scalar { text, start, .. } = javascript(value, reader)?;
-        Some(Self(add_inline(Inline { form: ScriptForm::Body, text: text.clone(), start: *start }, value, reader)))
+        let job = add_inline(Inline { form: ScriptForm::Body, text: text.clone(), start: *start }, value, reader);
+        Some(Self { text: text.clone(), job })
     }
 }
 

@@ -65,9 +65,11 @@ impl Lowering<'_, '_> {
     fn action(&mut self, node: &format::Node) -> Option<Action> {
         Some(match node {
             format::Node { run: Some(file), .. } => {
-                Action::Run { code: self.code(file.job), source: Some(file.written.clone()) }
+                Action::Run { code: self.code(file.job), source: Some(file.written.clone()), body: None }
             }
-            format::Node { js: Some(body), .. } => Action::Run { code: self.code(body.0), source: None },
+            format::Node { js: Some(body), .. } => {
+                Action::Run { code: self.code(body.job), source: None, body: Some(body.text.clone()) }
+            }
             format::Node { plugin: Some(name), .. } => Action::Plugin(name.0.to_string()),
             format::Node { native: Some(name), .. } => Action::Native(name.0.to_string()),
             _ => Action::Llm(self.llm(node.llm.as_ref()?)?),
