@@ -53,7 +53,14 @@ fn compile(schema: &Json) -> Result<Validator<JsonText>, String> {
     let value: serde_json::Value = schema.to().map_err(|error| error.to_string())?;
     // No `$ref` is fetched, and no pattern can backtrack: steps that nobody trusts bring schemas too.
     let options = jsonschema::options_for::<JsonText>().offline().with_pattern_options(PatternOptions::regex());
-    options.build(&value).map_err(|error| error.to_string())
+    options.build(&value).map_err(|error| match error.instance_path().to_string() {
+        place if place.is_empty() => error.to_string(),
+        place if place.ends_with("/type") => format!(
+            "at {place}: {} is not among \"object\", \"array\", \"string\", \"number\", \"integer\", \"boolean\" and \"null\"",
+            error.instance()
+        ),
+        place => format!("at {place}: {error}"),
+    })
 }
 
 impl fmt::Debug for Schema {

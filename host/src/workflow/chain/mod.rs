@@ -3,6 +3,8 @@
 //! A node's output never depends on its input's shape, so every node is visited once, in loops too.
 
 mod shape;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashMap;
 use std::rc::Rc;

@@ -119,7 +119,7 @@ fn expression(value: &Value, reader: &mut Reader, wrap: fn(Inline) -> Inline) ->
     let Scalar { text, start, .. } = javascript(value, reader)?;
     let text = text.trim_end().trim_end_matches(';');
     if text.trim().is_empty() {
-        return reader.expected("a JavaScript expression", value);
+        return reader.refuse(value.span.problem("this expression is empty"));
     }
     let meaning = plain_path(text.trim()).unwrap_or_else(|| {
         let inline = Inline { form: ScriptForm::Expression, text: text.into(), start: *start };

@@ -66,7 +66,7 @@ section! {
         /// Runs the step that the run's tenant uploaded under this name.
         "plugin" => plugin: Name,
         /// Runs the closure that the embedding program registered under this name.
-        "native" => native: Name,
+        "native" => native: String,
         /// Makes one call to an OpenAI-compatible chat API.
         "llm" => llm: Box<Llm>,
         /// Runs these nodes in order, laying each output over this node's input.

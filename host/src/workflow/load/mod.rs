@@ -10,6 +10,8 @@ mod problem;
 mod reader;
 mod rules;
 mod step;
+#[cfg(test)]
+pub(super) mod tests;
 mod tree;
 mod values;
 

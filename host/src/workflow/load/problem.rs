@@ -123,7 +123,9 @@ impl Pages<'_> {
         }
         elements.extend(problem.help.iter().map(|help| Level::HELP.message(printable(help, 600)).into()));
         let group = Level::ERROR.primary_title(printable(&problem.title, 1000)).elements(elements);
-        Renderer::plain().term_width(4 * WIDTH).render(&[group])
+        let text = Renderer::plain().term_width(4 * WIDTH).render(&[group]);
+        // An excerpt follows a heading with its true column, so it has an empty one of its own.
+        text.lines().filter(|line| line.trim() != ":::").collect::<Vec<_>>().join("\n")
     }
 
     /// The first line of `span`, cut down to a window round it where the line is long.

@@ -71,7 +71,7 @@ impl Lowering<'_, '_> {
                 Action::Run { code: self.code(body.job), source: None, body: Some(body.text.clone()) }
             }
             format::Node { plugin: Some(name), .. } => Action::Plugin(name.0.to_string()),
-            format::Node { native: Some(name), .. } => Action::Native(name.0.to_string()),
+            format::Node { native: Some(name), .. } => Action::Native(name.clone()),
             _ => Action::Llm(self.llm(node.llm.as_ref()?)?),
         })
     }

@@ -2,6 +2,8 @@
 
 mod diff;
 mod draw;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 use std::time::Duration;
