@@ -15,14 +15,18 @@ pub(crate) fn http_client() -> reqwest::ClientBuilder {
 
 /// Needs no process-wide provider, which is the embedding program's to choose.
 pub(crate) fn config() -> ClientConfig {
-    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds far faster than the provider that has")]
-    let provider = Arc::new(crypto::ring::default_provider());
+    let provider = Arc::new(provider());
     ClientConfig::builder_with_provider(provider.clone())
         .with_safe_default_protocol_versions()
         .expect("ring supports the default versions")
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(SystemRoots { provider, verifier: OnceLock::new() }))
         .with_no_client_auth()
+}
+
+pub(crate) fn provider() -> CryptoProvider {
+    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds far faster than the provider that has")]
+    crypto::ring::default_provider()
 }
 
 /// The platform's verifier, made at the first handshake: reading the roots takes longer than a whole run.

@@ -49,7 +49,13 @@ typedef struct {
   size_t count;
 } entries;
 
-enum { OTHER_METHOD = 9, REQUEST_DENIED = 15, INTERNAL_ERROR = 38, MOST_IN_ONE_WRITE = 4096, MOST_IN_ONE_READ = 1 << 20 };
+enum {
+  OTHER_METHOD = 9,
+  REQUEST_DENIED = 15,
+  INTERNAL_ERROR = 38,
+  MOST_IN_ONE_WRITE = 4096,
+  MOST_IN_ONE_READ = 1 << 20
+};
 
 // clang-format off
 #define HTTP(name) IMPORT("wasi:http/types@0.2.0", name)

@@ -43,29 +43,29 @@ function failure(thrown: unknown): { message: string; permanent: boolean } {
 }
 
 function context(input: string): Ctx {
-  const ctx = {
-    input: read(input),
-    getStepResult: (id: string) => read(host.getStepResult(id)),
-    suspend: (payload?: unknown) => host.suspend(write(payload)),
-    retryAfter: (milliseconds: number) => host.retryAfter(BigInt(Math.max(0, Math.ceil(milliseconds)))),
+  // The workflow's input may be large, so values are fetched when they are first read.
+  const fetched = new Map<() => string | undefined, unknown>();
+  const once = (fetch: () => string | undefined): unknown => {
+    if (!fetched.has(fetch)) fetched.set(fetch, read(fetch()));
+    return fetched.get(fetch);
   };
-  return new Proxy(ctx, { get: fetchOnce }) as Ctx;
-}
-
-const FETCHED: Record<PropertyKey, (() => unknown) | undefined> = Object.assign(Object.create(null), {
-  inputData: () => read(host.inputData()),
-  config: () => read(host.config()),
-  resumeData: () => read(host.resumeData()),
-  suspendPayload: () => read(host.suspendPayload()),
-  runId: () => host.info().runId,
-  workflowId: () => host.info().workflowId,
-  stepId: () => host.info().stepId,
-  attempt: () => host.info().attempt,
-  idempotencyKey: () => host.info().idempotencyKey,
-});
-
-/** The workflow's input may be large, so nothing is fetched until it is read. */
-function fetchOnce(ctx: Record<PropertyKey, unknown>, key: PropertyKey): unknown {
-  if (!(key in ctx) && FETCHED[key]) ctx[key] = FETCHED[key]();
-  return ctx[key];
+  return {
+    ...host.info(),
+    input: read(input),
+    get inputData() {
+      return once(host.inputData);
+    },
+    get config() {
+      return once(host.config);
+    },
+    get resumeData() {
+      return once(host.resumeData);
+    },
+    get suspendPayload() {
+      return once(host.suspendPayload);
+    },
+    getStepResult: <Output>(id: string) => read(host.getStepResult(id)) as Output,
+    suspend: (payload) => host.suspend(write(payload)),
+    retryAfter: (milliseconds) => host.retryAfter(BigInt(Math.max(0, Math.ceil(milliseconds)))),
+  };
 }

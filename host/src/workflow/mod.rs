@@ -4,6 +4,8 @@ pub(crate) mod access;
 mod chain;
 pub(crate) mod described;
 mod load;
+#[cfg(feature = "oci")]
+mod oci;
 mod outline;
 pub(crate) mod plan;
 pub(crate) mod schema;

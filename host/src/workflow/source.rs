@@ -145,6 +145,18 @@ impl Files {
         self.open(name, MAX_BINARY_MIB).map(|(_, bytes)| bytes)
     }
 
+    /// A source in memory is closed, so that a deployed workflow cannot make a server call a registry.
+    #[cfg(feature = "oci")]
+    pub(super) fn may_pull(&self, name: &str) -> bool {
+        self.source.files.disk.is_some() && !self.source.files.held.contains_key(name)
+    }
+
+    /// Counts a component from a registry among the files read, so that a deployment carries it.
+    #[cfg(feature = "oci")]
+    pub(super) fn pulled(&self, name: &str, bytes: Bytes) -> Bytes {
+        self.read.lock().entry(name.into()).or_insert(bytes).clone()
+    }
+
     /// A text file, without the marks that editors and platforms leave on it.
     pub(super) fn text(&self, name: &str) -> Result<(FileId, String), String> {
         let (id, bytes) = self.open(name, MAX_TEXT_MIB)?;

@@ -230,7 +230,14 @@ impl Job {
 /// The one place where the bytes behind `run:` are fetched.
 async fn component_bytes(name: &str, extension: &str, files: &Files) -> Result<Bytes, String> {
     match name.split_once("://") {
-        Some(("oci", _)) => files.binary(name).map_err(|_| "this build of wasmstep cannot pull `oci://` steps".into()),
+        #[cfg(feature = "oci")]
+        Some(("oci", reference)) if files.may_pull(name) => match crate::workflow::oci::pull(reference).await {
+            Ok(bytes) => Ok(files.pulled(name, bytes)),
+            Err(error) => Err(format!("cannot pull this step: {error}")),
+        },
+        Some(("oci", _)) => files.binary(name).map_err(|_| {
+            "an `oci://` step is pulled only for a workflow file on disk, and with the `oci` feature".into()
+        }),
         Some(_) => Err("a step is a file or an `oci://` reference; download this one first".into()),
         None if extension == "wat" => files.text(name).map(|(_, text)| text.into()),
         None if matches!(extension, "yaml" | "yml" | "json") => {
