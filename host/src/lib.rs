@@ -13,6 +13,7 @@ pub use clock::Millis;
 pub use digest::Digest;
 pub use error::{Error, ErrorCode, Failure, FailureCode, Result};
 pub use json::{Json, JsonError};
+pub use sandbox::compile_child;
 pub use step::{Context, Request, StepError, Tokens};
 pub use workflow::access::HttpRule;
 pub use workflow::plan::{Limits, Suspend};

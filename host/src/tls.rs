@@ -25,7 +25,10 @@ pub(crate) fn config() -> ClientConfig {
 }
 
 pub(crate) fn provider() -> CryptoProvider {
-    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds far faster than the provider that has")]
+    #[expect(
+        deprecated,
+        reason = "ring has no post-quantum key exchange, but builds far faster than the provider that has"
+    )]
     crypto::ring::default_provider()
 }
 

@@ -1,7 +1,21 @@
 //! Runs steps: a fresh instance for each execution, under limits, with only what its node grants.
+//!
+//! [`code`] turns bytes into something that [`runtime`] can instantiate, [`guest`] is the world as an instance
+//! sees it, [`http`] is its one way to the network, and [`schedule`] says when and where it runs.
+
+mod call;
+mod code;
+mod guest;
+mod http;
+mod os;
+mod runtime;
+mod schedule;
+mod script;
+#[cfg(test)]
+mod tests;
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -12,7 +26,16 @@ use crate::workflow::access::{Allow, Secrets};
 use crate::workflow::plan::{Code, Limits, Llm};
 use crate::workflow::schema::Schemas;
 use crate::workflow::toolchain::{BuildError, Built, Script, Toolchain};
-use crate::{Digest, ErrorCode, Json, Result};
+use crate::{Digest, Error, Json, Result, StepError};
+use call::Execute;
+use code::Library;
+pub use code::compile_child;
+use guest::Guest;
+use runtime::Runtime;
+use schedule::{Tenant, Turns};
+
+/// Well above the thousand or so steps that may be waiting on slow replies. Each takes 4 GiB of address space.
+const DEFAULT_SLOTS: u32 = 4096;
 
 #[derive(Clone, Default)]
 pub(crate) struct SandboxOptions {
@@ -54,16 +77,66 @@ pub(crate) struct Executed {
 
 /// Cheap to make, and to clone: wasmtime starts when it is first needed.
 #[derive(Clone)]
-pub(crate) struct Sandbox {}
+pub(crate) struct Sandbox {
+    shared: Arc<Shared>,
+    /// Whose turns it takes as a [`Toolchain`].
+    tenant: Tenant,
+}
+
+struct Shared {
+    options: SandboxOptions,
+    runtime: OnceLock<Result<Runtime>>,
+    library: Library,
+    slots: Arc<Turns>,
+    network: Arc<http::Network>,
+}
+
+/// Why code could not be loaded, or a call not be started.
+enum Trouble {
+    /// The step is at fault.
+    Step(String),
+    Host(Error),
+}
+
+impl From<Error> for Trouble {
+    fn from(error: Error) -> Self {
+        Self::Host(error)
+    }
+}
+
+impl From<Trouble> for BuildError {
+    fn from(trouble: Trouble) -> Self {
+        let (Trouble::Step(message) | Trouble::Host(Error { message, .. })) = trouble;
+        Self { message, place: None }
+    }
+}
 
 impl Sandbox {
-    pub(crate) fn new(_options: SandboxOptions) -> Self {
-        Self {}
+    pub(crate) fn new(options: SandboxOptions) -> Self {
+        let shared = Shared {
+            runtime: OnceLock::new(),
+            library: Library::new(options.cache.clone()),
+            slots: Turns::keeping_room(options.slots.unwrap_or(DEFAULT_SLOTS).max(1) as usize),
+            network: Arc::new(http::Network::new(&options)),
+            options,
+        };
+        Self { shared: Arc::new(shared), tenant: None }
+    }
+
+    /// The same sandbox, as a [`Toolchain`] that takes a tenant's turns at the compiler.
+    pub(crate) fn for_tenant(&self, name: &str) -> Self {
+        Self { shared: self.shared.clone(), tenant: Some(name.into()) }
     }
 
     /// Runs a step once. An error is the host's own trouble, and costs the step no attempt.
-    pub(crate) async fn execute(&self, _code: Code, _blobs: &dyn Blobs, _execution: Execution) -> Result<Executed> {
-        Err(ErrorCode::Unavailable.because("the sandbox is not built yet"))
+    pub(crate) async fn execute(&self, code: Code, blobs: &dyn Blobs, execution: Execution) -> Result<Executed> {
+        match self.shared.execute(code, blobs, execution).await {
+            Ok(executed) => Ok(executed),
+            Err(Trouble::Step(why)) => {
+                Ok(Executed { outcome: Outcome::Failed(StepError::new(why)), cpu: Duration::ZERO })
+            }
+            Err(Trouble::Host(error)) => Err(error),
+        }
     }
 
     /// Makes an `llm` node's call. `prompt` is the value of its `messages` or else its `prompt`, if it has either.
@@ -78,13 +151,51 @@ impl Sandbox {
     }
 }
 
-#[async_trait]
-impl Toolchain for Sandbox {
-    async fn component(&self, _name: &str, _bytes: Bytes) -> Result<Built, BuildError> {
-        Err(BuildError { message: "the sandbox is not built yet".into(), place: None })
+impl Shared {
+    fn runtime(&self) -> Result<&Runtime> {
+        self.runtime.get_or_init(Runtime::start).as_ref().map_err(Error::clone)
     }
 
-    async fn script(&self, _script: Script) -> Result<Built, BuildError> {
-        Err(BuildError { message: "the sandbox is not built yet".into(), place: None })
+    async fn execute(
+        self: &Arc<Self>,
+        code: Code,
+        blobs: &dyn Blobs,
+        execution: Execution,
+    ) -> Result<Executed, Trouble> {
+        let (input, tenant) = (execution.input.clone(), execution.tenant.clone());
+        let component = self.component(code.component, blobs, &execution.context.step_id, &tenant).await?;
+        let program = match code.program {
+            Some(digest) => Some(self.library.program(digest, blobs).await?),
+            None => None,
+        };
+        let writes = execution.allow.files.iter().any(|grant| grant.write);
+        let synced = if writes { Some(execution.reporter.sync().await) } else { None };
+        let slot = self.slots.take(&tenant, Duration::ZERO).await;
+        let guest = Guest::for_step(execution, program, &self.network, synced)?;
+        let (answer, cpu) = self.call(slot, &component, guest, Execute(input)).await?;
+        Ok(Executed { outcome: answer.unwrap_or_else(|stopped| stopped), cpu })
     }
+}
+
+#[async_trait]
+impl Toolchain for Sandbox {
+    async fn component(&self, name: &str, bytes: Bytes) -> Result<Built, BuildError> {
+        Ok(self.shared.build_component(name, bytes, &self.tenant).await?)
+    }
+
+    async fn script(&self, script: Script) -> Result<Built, BuildError> {
+        self.shared.build_script(script, &self.tenant).await
+    }
+}
+
+/// Does `work` where it holds up no other task.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+    let interrupted =
+        |error| crate::ErrorCode::Unavailable.because(format!("the sandbox's work was cut short: {error}"));
+    tokio::task::spawn_blocking(work).await.map_err(interrupted)
+}
+
+/// A size as people write it in `limits`.
+fn size(bytes: u64) -> impl std::fmt::Display {
+    bytesize::ByteSize(bytes).display().iec()
 }

@@ -1,0 +1,135 @@
+//! Compiling, in a process of its own where there is one to be had: a small file can make Cranelift take any
+//! amount of time and memory, and nothing inside a process can stop it.
+
+use std::io::{self, Read, Write};
+use std::os::unix::process::{ExitStatusExt, parent_id};
+use std::path::Path;
+use std::process::{ExitCode, Output, Stdio};
+use std::time::Duration;
+
+use bytes::Bytes;
+use rustix::process::Signal;
+use tokio::io::AsyncWriteExt;
+use tokio::process::Command;
+use wasmtime::Engine;
+
+use crate::ErrorCode;
+use crate::sandbox::schedule::{Turn, cores};
+use crate::sandbox::{CompileWatcher, SandboxOptions, Trouble, blocking, os, runtime, size};
+
+/// A Python guest of 18 MB takes a quarter of this memory, and half a second for each MiB.
+const MAX_MEMORY: u64 = 1536 << 20;
+const CPU_FOR_ANY: Duration = Duration::from_secs(8);
+const CPU_PER_MIB: Duration = Duration::from_secs(3);
+/// Memory grows with the number of functions being compiled at once.
+const MAX_THREADS: usize = 8;
+const WATCH_INTERVAL: Duration = Duration::from_millis(10);
+/// The child's exit status when it has said why the file is no good.
+const REFUSED: u8 = 65;
+
+pub(super) async fn compile(options: &SandboxOptions, name: &str, wasm: Bytes, turn: Turn) -> Result<Bytes, Trouble> {
+    let _progress = options.on_compile.as_ref().map(|watcher| Progress::begin(watcher, name));
+    let Some(program) = &options.compiler else {
+        let here = move || {
+            let _until_it_ends = turn;
+            precompile(&wasm)
+        };
+        return blocking(here).await?.map(Bytes::from).map_err(Trouble::Step);
+    };
+    let unavailable =
+        |why: String| ErrorCode::Unavailable.because(format!("{} could not compile: {why}", program.display()));
+    let Output { status, stdout, stderr } =
+        run_child(program, &wasm).await.map_err(|error| unavailable(error.to_string()))?;
+    let said = String::from_utf8_lossy(&stderr).trim().to_owned();
+    match (status.code(), status.signal().and_then(Signal::from_named_raw)) {
+        (Some(0), _) => Ok(stdout.into()),
+        (Some(code), _) if code == i32::from(REFUSED) => Err(Trouble::Step(said)),
+        (_, Some(Signal::ABORT | Signal::SEGV)) => Err(Trouble::Step(format!("it crashed the compiler: {said}"))),
+        _ => Err(unavailable(format!("{status} {said}")).into()),
+    }
+}
+
+async fn run_child(program: &Path, wasm: &[u8]) -> io::Result<Output> {
+    let mut command = Command::new(program);
+    command.arg("__compile").env("RAYON_NUM_THREADS", cores().min(MAX_THREADS).to_string());
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"WASMSTEP_")) {
+        command.env_remove(name);
+    }
+    let mut child =
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true).spawn()?;
+    let mut stdin = child.stdin.take().expect("it was piped");
+    // If the child stops reading, its status says why.
+    let (_, output) = tokio::join!(async move { stdin.write_all(wasm).await }, child.wait_with_output());
+    output
+}
+
+/// The whole of a compiler process: reads a component on standard input, and writes its compiled code.
+///
+/// A program that is named as a host's compiler must call this, and nothing else, when its only argument
+/// is `__compile`.
+pub fn compile_child() -> ExitCode {
+    let mut wasm = Vec::new();
+    if io::stdin().read_to_end(&mut wasm).is_err() {
+        return ExitCode::FAILURE;
+    }
+    let cpu = CPU_FOR_ANY + CPU_PER_MIB.mul_f64(wasm.len() as f64 / f64::from(1 << 20));
+    std::thread::spawn(move || watch(cpu));
+    os::lower_priority();
+    let compiled = precompile(&wasm).unwrap_or_else(|why| refuse(&why));
+    let mut stdout = io::stdout();
+    stdout.write_all(&compiled).and_then(|()| stdout.flush()).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+/// Counts resident memory, as allocators reserve far more than they use, and processor time, so that a busy
+/// machine does not turn a good step down.
+fn watch(cpu: Duration) {
+    const REMEDY: &str = "split its largest functions, or build it with optimisations";
+    let parent = parent_id();
+    loop {
+        std::thread::sleep(WATCH_INTERVAL);
+        if os::resident_memory().is_some_and(|bytes| bytes > MAX_MEMORY) {
+            refuse(&format!("it takes more than {} of memory to compile; {REMEDY}", size(MAX_MEMORY)));
+        } else if os::process_cpu() > cpu {
+            refuse(&format!("it takes more than {} s to compile; {REMEDY}", cpu.as_secs()));
+        } else if parent_id() != parent {
+            refuse("the host has gone");
+        }
+    }
+}
+
+fn refuse(why: &str) -> ! {
+    let _ = writeln!(io::stderr(), "{why}");
+    std::process::exit(REFUSED.into())
+}
+
+fn precompile(file: &[u8]) -> Result<Vec<u8>, String> {
+    const CORE_MODULE: &[u8] = b"\0asm\x01\0\0\0";
+    let cut = |why: String| why[..why.floor_char_boundary(2000)].to_owned();
+    let wasm = wat::parse_bytes(file.strip_prefix("\u{feff}".as_bytes()).unwrap_or(file))
+        .map_err(|error| cut(format!("it is not WebAssembly, in either binary or text form: {error}")))?;
+    if wasm.starts_with(CORE_MODULE) {
+        return Err(
+            "it is a core module, not a component; build it for `wasm32-wasip2`, or with `wasmstep build`".into()
+        );
+    }
+    let compile = || Engine::new(&runtime::config())?.precompile_component(&wasm);
+    std::panic::catch_unwind(compile)
+        .map_err(|_| "it crashed the compiler")?
+        .map_err(|error| cut(format!("it is not a valid component: {error:#}")))
+}
+
+/// Tells the watcher of the end too, however it comes.
+struct Progress<'a>(&'a CompileWatcher, &'a str);
+
+impl<'a> Progress<'a> {
+    fn begin(watcher: &'a CompileWatcher, name: &'a str) -> Self {
+        watcher(name, true);
+        Self(watcher, name)
+    }
+}
+
+impl Drop for Progress<'_> {
+    fn drop(&mut self) {
+        (self.0)(self.1, false);
+    }
+}

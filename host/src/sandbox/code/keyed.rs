@@ -1,0 +1,86 @@
+//! Two small tables by key that stay bounded however many keys pass through.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::sync::{Arc, Weak};
+
+use hashlink::LruCache;
+use parking_lot::Mutex;
+use tokio::sync::OwnedMutexGuard;
+
+use crate::Digest;
+
+/// The most recently used values, up to a total weight. The newest always stays.
+pub(crate) struct Recent<T> {
+    values: LruCache<Digest, (T, usize)>,
+    weight: usize,
+    capacity: usize,
+}
+
+impl<T: Clone> Recent<T> {
+    pub(crate) fn new(capacity: usize) -> Self {
+        Self { values: LruCache::new_unbounded(), weight: 0, capacity }
+    }
+
+    pub(crate) fn get(&mut self, key: &Digest) -> Option<T> {
+        self.values.get(key).map(|(value, _)| value.clone())
+    }
+
+    /// Returns what had to make room.
+    pub(crate) fn insert(&mut self, key: Digest, value: T, weight: usize) -> Vec<T> {
+        const BOOKKEEPING: usize = 256;
+        let weight = weight + BOOKKEEPING;
+        self.weight += weight;
+        self.weight -= self.values.insert(key, (value, weight)).map_or(0, |(_, replaced)| replaced);
+        let mut evicted = Vec::new();
+        while self.weight > self.capacity
+            && self.values.len() > 1
+            && let Some((_, (value, weight))) = self.values.remove_lru()
+        {
+            self.weight -= weight;
+            evicted.push(value);
+        }
+        evicted
+    }
+}
+
+/// A first-come, first-served lock for each key.
+pub(crate) struct Locks<K>(Mutex<HashMap<K, Weak<tokio::sync::Mutex<()>>>>);
+
+impl<K> Default for Locks<K> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<K: Hash + Eq> Locks<K> {
+    pub(crate) async fn lock(&self, key: K) -> OwnedMutexGuard<()> {
+        let lock = {
+            let mut locks = self.0.lock();
+            if locks.len() == locks.capacity() {
+                locks.retain(|_, lock| lock.strong_count() > 0);
+            }
+            let known = locks.entry(key).or_default();
+            let lock = known.upgrade().unwrap_or_default();
+            *known = Arc::downgrade(&lock);
+            lock
+        };
+        lock.lock_owned().await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_least_recently_used_makes_room() {
+        let (mut recent, key) = (Recent::new(25_000), |name: &str| Digest::of(name.as_bytes()));
+        recent.insert(key("a"), "a", 10_000);
+        recent.insert(key("b"), "b", 10_000);
+        assert_eq!(recent.get(&key("a")), Some("a"));
+        assert_eq!(recent.insert(key("c"), "c", 10_000), ["b"]);
+        assert_eq!(recent.insert(key("huge"), "huge", 1_000_000), ["a", "c"]);
+        assert_eq!(recent.get(&key("huge")), Some("huge"));
+    }
+}

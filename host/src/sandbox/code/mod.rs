@@ -1,0 +1,184 @@
+//! From a step's bytes to code that is ready to run, by way of memory, the cache and the compiler.
+
+mod cache;
+mod compile;
+mod keyed;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use parking_lot::Mutex;
+use wasmtime::component::Component;
+
+use super::guest::Guest;
+use super::runtime::{Loaded, Runtime};
+use super::schedule::{Pace, Tenant, Turns};
+use super::{Blobs, Shared, Trouble, blocking, script, size};
+use crate::workflow::plan::Code;
+use crate::workflow::toolchain::Built;
+use crate::{Digest, Json, Result};
+pub(super) use cache::Key;
+use cache::{Cache, Compiled};
+pub use compile::compile_child;
+pub(super) use keyed::{Locks, Recent};
+
+const MAX_COMPONENT_BYTES: usize = 128 << 20;
+const COMPILERS: usize = 2;
+const LOADED_BYTES: usize = 384 << 20;
+/// Each memory of a loaded component can hold two file descriptors open.
+const LOADED_MEMORIES: usize = 192;
+const PROGRAM_BYTES: usize = 64 << 20;
+
+pub(super) struct Library {
+    components: Mutex<Recent<Arc<Loaded>>>,
+    programs: Mutex<Recent<Arc<Program>>>,
+    loading: Locks<Digest>,
+    compilers: Arc<Turns>,
+    pub(super) cache: Arc<Cache>,
+}
+
+/// What the script engine made of a script.
+pub(super) struct Program {
+    pub(super) bytes: Bytes,
+    pub(super) pace: Pace,
+}
+
+/// Bytes that are already at hand.
+#[async_trait]
+impl Blobs for Bytes {
+    async fn get(&self, _digest: Digest) -> Result<Bytes> {
+        Ok(self.clone())
+    }
+}
+
+impl Library {
+    pub(super) fn new(folder: Option<PathBuf>) -> Self {
+        Self {
+            components: Mutex::new(Recent::new(LOADED_BYTES)),
+            programs: Mutex::new(Recent::new(PROGRAM_BYTES)),
+            loading: Locks::default(),
+            compilers: Turns::keeping_room(COMPILERS),
+            cache: Arc::new(Cache::new(folder)),
+        }
+    }
+
+    pub(super) async fn program(&self, digest: Digest, blobs: &dyn Blobs) -> Result<Arc<Program>> {
+        if let Some(program) = self.programs.lock().get(&digest) {
+            return Ok(program);
+        }
+        let program = Arc::new(Program { bytes: blobs.get(digest).await?, pace: Pace::default() });
+        self.programs.lock().insert(digest, program.clone(), program.bytes.len());
+        Ok(program)
+    }
+}
+
+impl Shared {
+    pub(super) async fn build_component(
+        self: &Arc<Self>,
+        name: &str,
+        bytes: Bytes,
+        tenant: &Tenant,
+    ) -> Result<Built, Trouble> {
+        if bytes.len() > MAX_COMPONENT_BYTES {
+            let limit = size(MAX_COMPONENT_BYTES as u64);
+            return Err(Trouble::Step(format!("it is larger than {limit}; build it without debug information")));
+        }
+        let (cache, hashed) = (self.library.cache.clone(), bytes.clone());
+        let (digest, key, known) = blocking(move || {
+            let digest = Digest::of(&hashed);
+            let key = Key::new("description", &digest);
+            (digest, key, cache.read::<Option<Json>>(key))
+        })
+        .await?;
+        // Only what has loaded before has a description, so checking a workflow again needs no wasmtime.
+        let description = match known {
+            Some(description) => description,
+            None => {
+                let component = self.component(digest, &bytes, name, tenant).await?;
+                let description = match component.linked().describes_itself() {
+                    true => Some(self.describe(&component, Guest::for_describing(None), tenant).await?),
+                    false => None,
+                };
+                self.library.cache.write(key, &description).await;
+                description
+            }
+        };
+        Ok(Built { code: Code { component: digest, program: None }, blobs: vec![(digest, bytes)], description })
+    }
+
+    /// The component with that digest. `name` is for progress reports.
+    pub(super) async fn component(
+        self: &Arc<Self>,
+        digest: Digest,
+        blobs: &dyn Blobs,
+        name: &str,
+        tenant: &Tenant,
+    ) -> Result<Arc<Loaded>, Trouble> {
+        let in_memory = || self.library.components.lock().get(&digest);
+        if let Some(loaded) = in_memory() {
+            return Ok(loaded);
+        }
+        Box::pin(async {
+            let _only_loader = self.library.loading.lock(digest).await;
+            if let Some(loaded) = in_memory() {
+                return Ok(loaded);
+            }
+            let loaded = Arc::new(self.load(digest, blobs, name, tenant).await?);
+            let evicted = self.library.components.lock().insert(digest, loaded.clone(), weight(loaded.component()));
+            // Unmapping is slow, so it waits until the lock is free again.
+            drop(evicted);
+            Ok(loaded)
+        })
+        .await
+    }
+
+    async fn load(
+        self: &Arc<Self>,
+        digest: Digest,
+        blobs: &dyn Blobs,
+        name: &str,
+        tenant: &Tenant,
+    ) -> Result<Loaded, Trouble> {
+        let key = Key::new("code", &(digest, self.runtime()?.compatibility));
+        let shared = self.clone();
+        let cached = blocking(move || open(shared.runtime().ok()?, &shared.library.cache.compiled(key)?).ok());
+        if let Some(loaded) = cached.await? {
+            return loaded.map_err(Trouble::Step);
+        }
+
+        let (name, wasm) = match script::built_in_engine() {
+            (built_in, wasm) if built_in == digest => (script::ENGINE_NAME, wasm),
+            _ => (name, blobs.get(digest).await?),
+        };
+        let turn = self.library.compilers.take(tenant, Duration::ZERO).await;
+        let compiled = compile::compile(&self.options, name, wasm, turn).await?;
+        let shared = self.clone();
+        blocking(move || {
+            let loaded = open(shared.runtime()?, &Compiled::Bytes(compiled.clone()))?.map_err(Trouble::Step)?;
+            shared.library.cache.keep(key, compiled);
+            Ok(loaded)
+        })
+        .await?
+    }
+}
+
+fn open(runtime: &Runtime, compiled: &Compiled) -> Result<Result<Loaded, String>> {
+    // SAFETY: this is the output of our own compiler, either fresh or from a private folder with its checksum
+    // intact. A file there is only ever replaced or removed, never changed.
+    runtime.load(|engine| unsafe {
+        match compiled {
+            Compiled::File(path) => Component::deserialize_file(engine, path),
+            Compiled::Bytes(bytes) => Component::deserialize(engine, bytes),
+        }
+    })
+}
+
+/// A component's share of [`LOADED_BYTES`]: its size, or more if descriptors would run out first.
+fn weight(component: &Component) -> usize {
+    let image = component.image_range();
+    let memories = component.resources_required().map_or(1, |needs| needs.num_memories.max(1)) as usize;
+    (image.end.addr() - image.start.addr()).max(memories * (LOADED_BYTES / LOADED_MEMORIES))
+}

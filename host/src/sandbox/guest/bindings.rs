@@ -1,0 +1,20 @@
+//! The types and imports of `step.wit` and `script.wit`.
+
+wasmtime::component::bindgen!({
+    path: ["../wit", "script-engine/wit"],
+    inline: "
+        package wasmstep:host;
+        world guest {
+            include wasmstep:step/plugin@0.1.0;
+            import wasmstep:script/source@0.1.0;
+            export wasmstep:script/compiler@0.1.0;
+        }
+    ",
+    world: "wasmstep:host/guest",
+    imports: { default: trappable },
+});
+
+pub(crate) use exports::wasmstep::script::compiler::{Form, Place, Problem};
+pub(crate) use exports::wasmstep::step::step::Failure;
+pub(super) use wasmstep::script::source;
+pub(super) use wasmstep::step::ctx;

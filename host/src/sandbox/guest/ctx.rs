@@ -1,0 +1,81 @@
+//! The host's own imports: `ctx` for every step, and `source` for the script engine.
+
+use std::time::Duration;
+
+use wasmtime::{Result, format_err};
+
+use super::Guest;
+use super::bindings::{ctx, source};
+use crate::{Context, Json};
+
+/// Unwinds a guest that called `suspend`, past any handler of its own.
+#[derive(Debug, thiserror::Error)]
+#[error("the step suspended")]
+pub(super) struct Suspension(pub(super) Option<String>);
+
+impl Guest {
+    fn context(&self) -> Result<&Context> {
+        self.context.as_ref().ok_or_else(|| format_err!("it called `ctx`, which only exists during a run"))
+    }
+}
+
+fn text(json: &Json) -> String {
+    json.as_str().into()
+}
+
+impl ctx::Host for Guest {
+    fn info(&mut self) -> Result<ctx::RunInfo> {
+        let context = self.context()?;
+        Ok(ctx::RunInfo {
+            run_id: context.run_id().into(),
+            workflow_id: context.workflow_id().into(),
+            step_id: context.step_id().into(),
+            attempt: context.attempt(),
+            idempotency_key: context.idempotency_key(),
+        })
+    }
+
+    fn input_data(&mut self) -> Result<String> {
+        Ok(text(self.context()?.input_data()))
+    }
+
+    fn config(&mut self) -> Result<String> {
+        Ok(text(self.context()?.config()))
+    }
+
+    fn resume_data(&mut self) -> Result<Option<String>> {
+        Ok(self.context()?.resume_data().map(text))
+    }
+
+    fn suspend_payload(&mut self) -> Result<Option<String>> {
+        Ok(self.context()?.suspend_payload().map(text))
+    }
+
+    fn get_step_result(&mut self, id: String) -> Result<Option<String>> {
+        Ok(self.context()?.step_result(&id).map(text))
+    }
+
+    fn suspend(&mut self, payload: Option<String>) -> Result<()> {
+        self.context()?;
+        Err(Suspension(payload).into())
+    }
+
+    fn retry_after(&mut self, milliseconds: u64) -> Result<()> {
+        self.context()?;
+        self.retry_after = Some(Duration::from_millis(milliseconds));
+        Ok(())
+    }
+}
+
+impl source::Host for Guest {
+    fn read(&mut self, path: String) -> Result<Result<String, String>> {
+        Ok(self
+            .read_import
+            .as_ref()
+            .map_or(Err("files are only read when a script is loaded".into()), |read| read(&path)))
+    }
+
+    fn program(&mut self) -> Result<Vec<u8>> {
+        Ok(self.program.as_ref().ok_or_else(|| format_err!("it asked for a script, but is not one"))?.bytes.to_vec())
+    }
+}

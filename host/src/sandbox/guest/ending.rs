@@ -1,0 +1,125 @@
+//! What the way in which a guest stopped means for its step.
+
+use std::fmt::Write;
+use std::io;
+
+use wasmtime::{PoolConcurrencyLimitError, Trap, WasmBacktrace};
+use wasmtime_wasi::I32Exit;
+
+use super::Guest;
+use super::bindings::Failure;
+use super::ctx::Suspension;
+use crate::sandbox::runtime::unavailable;
+use crate::sandbox::size;
+use crate::step::Outcome;
+use crate::{FailureCode, Json, Result, StepError};
+
+const MAX_MESSAGE_BYTES: usize = 16 << 10;
+
+impl Guest {
+    /// The guest returned from `execute`.
+    pub(crate) fn returned(&self, returned: Result<String, Failure>) -> Outcome {
+        self.outcome(match returned {
+            Ok(output) => self.json(output, "output").map(Outcome::Returned),
+            // A script engine turns refused memory into an exception, or into none that it can show.
+            Err(_) if self.program.is_some() && self.memory.was_refused() => Err(self.memory.error()),
+            Err(Failure { message, permanent }) => Err(StepError { permanent, ..StepError::new(message) }),
+        })
+    }
+
+    /// The guest was unwound. An error is the host's own trouble.
+    pub(crate) fn stopped(&mut self, mut error: wasmtime::Error) -> Result<Outcome> {
+        let ending = if let Some(Suspension(payload)) = error.downcast_mut() {
+            payload.take().map_or(Ok(Json::null()), |text| self.json(text, "suspend payload")).map(Outcome::Suspended)
+        } else if error.root_cause().to_string().contains("fuel allocated for hostcalls") {
+            // wasmtime keeps the type of this error to itself.
+            Err(self.too_large("output"))
+        } else if self.memory.was_refused() {
+            Err(self.memory.error())
+        } else if is_the_hosts_fault(&error) {
+            return Err(unavailable(error));
+        } else {
+            Err(StepError::of(FailureCode::Trap, self.explain_trap(&error)))
+        };
+        Ok(self.outcome(ending))
+    }
+
+    /// Checks text that the guest hands over as its `what`.
+    pub(crate) fn json(&self, text: String, what: &str) -> Result<Json, StepError> {
+        let invalid = |message| StepError::of(FailureCode::InvalidOutput, shortened(message));
+        if let Some(refusal) = text.strip_prefix('!').filter(|_| self.program.is_some()) {
+            return Err(invalid(refusal.into()));
+        }
+        if text.len() as u64 > self.limits.output {
+            return Err(self.too_large(what));
+        }
+        Json::parse(text).map_err(|error| invalid(format!("the step's {what} is not usable JSON: {error}")))
+    }
+
+    fn outcome(&self, ending: Result<Outcome, StepError>) -> Outcome {
+        if let Some(diverged) = self.outbound.unsent_approval() {
+            return Outcome::Failed(diverged);
+        }
+        ending.unwrap_or_else(|error| {
+            let mut message = shortened(error.message);
+            // All that the guest learnt of a failed request was an error code.
+            if let Some(problem) = self.outbound.last_problem() {
+                let _ = write!(message, "\n{problem}");
+            }
+            Outcome::Failed(StepError { message, retry_after: self.retry_after, ..error })
+        })
+    }
+
+    fn too_large(&self, what: &str) -> StepError {
+        let limit = size(self.limits.output);
+        let message = format!("the step's {what} is larger than {limit}; return less, or raise `limits.output`");
+        StepError::of(FailureCode::OutputTooLarge, message)
+    }
+
+    fn explain_trap(&self, error: &wasmtime::Error) -> String {
+        let printed = self.log.last_errors();
+        let panic =
+            printed.rfind("panicked at").map(|at| printed[at..].split("\nnote: run with").next().unwrap_or_default());
+        let cause = match (error.downcast_ref(), error.downcast_ref::<Trap>()) {
+            (Some(I32Exit(status)), _) => format!("exited with status {status} instead of returning"),
+            (_, Some(Trap::StackOverflow)) => "overflowed its stack; is a recursion endless?".into(),
+            _ => format!("trapped: {}", error.root_cause().to_string().trim_start_matches("wasm trap: ")),
+        };
+        let mut message = match panic {
+            Some(panic) => format!("the step {}", panic.trim_end().replacen('\n', " ", 1)),
+            None if printed.trim().is_empty() => format!("the step {cause}"),
+            None => format!("the step {cause}\nit last printed:\n{}", printed.trim_end()),
+        };
+        let frames = error.downcast_ref::<WasmBacktrace>().map_or(&[][..], WasmBacktrace::frames);
+        if !frames.is_empty() {
+            message.push_str("\nbacktrace:");
+        }
+        for (depth, repeats) in frames.chunk_by(|a, b| a.func_index() == b.func_index()).enumerate() {
+            let frame = &repeats[0];
+            let _ = write!(message, "\n{depth:>4}: ");
+            let _ = match frame.func_name() {
+                Some(name) => write!(message, "{:#}", rustc_demangle::demangle(name)),
+                None => write!(message, "function {}", frame.func_index()),
+            };
+            if repeats.len() > 1 {
+                message.push_str(", again and again");
+            }
+        }
+        message
+    }
+}
+
+/// Such as having no address space or descriptor left to make an instance with.
+fn is_the_hosts_fault(error: &wasmtime::Error) -> bool {
+    let from_system = error.is::<io::Error>() || error.is::<rustix::io::Errno>();
+    error.is::<PoolConcurrencyLimitError>() || (from_system && !error.is::<WasmBacktrace>())
+}
+
+fn shortened(mut message: String) -> String {
+    if message.len() > MAX_MESSAGE_BYTES {
+        message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
+        message.push('…');
+        message.shrink_to_fit();
+    }
+    message
+}

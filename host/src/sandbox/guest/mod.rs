@@ -1,0 +1,193 @@
+//! The world as one instance sees it.
+
+pub(super) mod bindings;
+mod ctx;
+mod ending;
+mod log;
+mod memory;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use wasmtime::component::{HasSelf, Linker, ResourceTable};
+use wasmtime::{Engine, Store};
+use wasmtime_wasi::{FsPerms, WasiCtx, WasiCtxBuilder, WasiCtxView, WasiView};
+use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
+
+use super::code::Program;
+use super::http::{Network, Outbound, Session};
+use super::schedule::TimeLimit;
+use super::{Execution, Trouble};
+use crate::step::Synced;
+use crate::workflow::access::Allow;
+use crate::workflow::toolchain::ReadImport;
+use crate::{Context, Limits};
+pub(super) use log::Log;
+use log::Stream;
+pub(super) use memory::MAX_TABLE_ELEMENTS;
+use memory::MemoryLimit;
+
+// What a guest can make the host hold or do for it, outside its own memory.
+const MAX_RESOURCES: usize = 4096;
+/// Here a resource can be one of the process's file descriptors.
+const MAX_RESOURCES_WITH_FILES: usize = 256;
+const MAX_HANDLES: usize = 100_000;
+const MAX_HEADER_BYTES: usize = 32 << 10;
+const MAX_RANDOM_BYTES: u64 = 1 << 20;
+/// In one call to the host, unless `limits.output` is larger.
+const MAX_BYTES_PASSED: u64 = 32 << 20;
+
+/// For describing a step, which a node's limits do not cover.
+const DESCRIBING: Limits = Limits { time: 5000, memory: 256 << 20, output: 8 << 20, log: 0 };
+const PREPARING: Limits = Limits { time: 10_000, memory: 512 << 20, ..DESCRIBING };
+
+/// The data of a store.
+pub(super) struct Guest {
+    limits: Limits,
+    /// Neither is there while a step is being loaded.
+    context: Option<Context>,
+    allow: Option<Arc<Allow>>,
+    program: Option<Arc<Program>>,
+    read_import: Option<ReadImport>,
+    retry_after: Option<Duration>,
+    memory: MemoryLimit,
+    log: Arc<Log>,
+    table: ResourceTable,
+    /// Made when first needed, as many steps never call WASI.
+    wasi: Option<WasiCtx>,
+    http: WasiHttpCtx,
+    outbound: Outbound,
+}
+
+pub(super) fn linker(engine: &Engine) -> wasmtime::Result<Linker<Guest>> {
+    let mut linker = Linker::new(engine);
+    wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+    wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
+    bindings::Guest::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
+    Ok(linker)
+}
+
+impl Guest {
+    fn new(limits: Limits, log: Arc<Log>) -> Self {
+        let (mut table, mut http) = (ResourceTable::new(), WasiHttpCtx::new());
+        table.set_max_capacity(MAX_RESOURCES);
+        http.set_field_size_limit(MAX_HEADER_BYTES);
+        Self {
+            limits,
+            context: None,
+            allow: None,
+            program: None,
+            read_import: None,
+            retry_after: None,
+            memory: MemoryLimit::new(limits.memory),
+            outbound: Outbound::closed(log.clone()),
+            log,
+            table,
+            wasi: None,
+            http,
+        }
+    }
+
+    pub(super) fn for_describing(program: Option<Arc<Program>>) -> Self {
+        let mut guest = Self::new(DESCRIBING, Log::new(None, 0));
+        guest.program = program;
+        guest
+    }
+
+    pub(super) fn for_preparing(read_import: ReadImport) -> Self {
+        let mut guest = Self::new(PREPARING, Log::new(None, 0));
+        guest.read_import = Some(read_import);
+        guest
+    }
+
+    /// Without `synced`, no folder is opened for writing.
+    pub(super) fn for_step(
+        execution: Execution,
+        program: Option<Arc<Program>>,
+        network: &Arc<Network>,
+        synced: Option<Synced>,
+    ) -> Result<Self, Trouble> {
+        let session = Session::open(&execution, network)?;
+        let Execution { context, limits, allow, reporter, .. } = execution;
+        let mut guest = Self::new(limits, Log::new(Some(reporter), limits.log));
+        (guest.context, guest.allow, guest.program) = (Some(context), Some(allow), program);
+        guest.outbound.session = session;
+        guest.open_folders(synced.as_ref())?;
+        Ok(guest)
+    }
+
+    fn open_folders(&mut self, synced: Option<&Synced>) -> Result<(), Trouble> {
+        let Some(allow) = self.allow.as_ref().filter(|allow| !allow.files.is_empty()) else { return Ok(()) };
+        let mut wasi = self.wasi_builder();
+        for grant in &allow.files {
+            let access = if grant.write && synced.is_some() { FsPerms::ReadWrite } else { FsPerms::ReadOnly };
+            wasi.preopened_dir(&grant.host, &grant.guest, access).map_err(|error| {
+                Trouble::Step(format!("cannot open the folder {} of `allow.files`: {error:#}", grant.host.display()))
+            })?;
+        }
+        self.wasi = Some(wasi.build());
+        self.table.set_max_capacity(MAX_RESOURCES_WITH_FILES);
+        Ok(())
+    }
+
+    fn wasi_builder(&self) -> WasiCtxBuilder {
+        let mut wasi = WasiCtx::builder();
+        wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false).max_random_size(MAX_RANDOM_BYTES);
+        wasi.stdout(self.log.writer(Stream::Out)).stderr(self.log.writer(Stream::Error));
+        if let Some(allow) = &self.allow {
+            wasi.envs(&allow.env);
+        }
+        if let Some(session) = &self.outbound.session {
+            session.record_nondeterminism(&mut wasi);
+        }
+        wasi
+    }
+
+    pub(super) fn into_store(self, engine: &Engine) -> Store<Self> {
+        let passed = self.limits.output.max(MAX_BYTES_PASSED);
+        let mut store = Store::new(engine, self);
+        store.limiter(|guest| &mut guest.memory);
+        store.set_hostcall_fuel(passed.try_into().unwrap_or(usize::MAX));
+        store.set_max_component_handles(MAX_HANDLES);
+        store
+    }
+
+    pub(super) fn limits(&self) -> Limits {
+        self.limits
+    }
+
+    /// Starts the clock.
+    pub(super) fn time_limit(&self) -> TimeLimit {
+        TimeLimit::start(self.limits.time, self.outbound.session.as_ref().map(|session| session.queueing()))
+    }
+
+    pub(super) fn program(&self) -> Option<Arc<Program>> {
+        self.program.clone()
+    }
+
+    pub(super) fn session(&self) -> Option<Arc<Session>> {
+        self.outbound.session.clone()
+    }
+}
+
+impl Drop for Guest {
+    fn drop(&mut self) {
+        self.log.close();
+    }
+}
+
+impl WasiView for Guest {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        let ctx = match self.wasi {
+            Some(ref mut ctx) => ctx,
+            None => self.wasi.insert(self.wasi_builder().build()),
+        };
+        WasiCtxView { ctx, table: &mut self.table }
+    }
+}
+
+impl WasiHttpView for Guest {
+    fn http(&mut self) -> WasiHttpCtxView<'_> {
+        WasiHttpCtxView { hooks: &mut self.outbound, table: &mut self.table, ctx: &mut self.http }
+    }
+}

@@ -1,0 +1,53 @@
+//! What the sandbox asks of the operating system. Off Linux, some of it goes unanswered.
+
+use std::fs::{self, DirBuilder, Permissions};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::path::Path;
+use std::time::Duration;
+
+use rustix::process::{Resource, geteuid, getrlimit};
+use rustix::time::{ClockId, clock_gettime};
+
+/// Lets the host's other threads go first, while leaving this one and its children about a quarter of a busy core.
+pub(super) fn lower_priority() {
+    // Elsewhere this would lower the whole process.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::nice(5);
+}
+
+pub(super) fn thread_cpu() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}
+
+pub(super) fn process_cpu() -> Duration {
+    clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default()
+}
+
+/// The bytes that this process has in memory. Only Linux says.
+pub(super) fn resident_memory() -> Option<u64> {
+    let pages: u64 = fs::read_to_string("/proc/self/statm").ok()?.split(' ').nth(1)?.parse().ok()?;
+    Some(pages * rustix::param::page_size() as u64)
+}
+
+/// Whether this process runs under `ulimit -v`.
+pub(super) fn has_address_limit() -> bool {
+    getrlimit(Resource::As).current.is_some()
+}
+
+/// Makes sure that `path` is a folder which nobody else can have written to.
+pub(super) fn private_folder(path: &Path) -> io::Result<()> {
+    let create = || DirBuilder::new().recursive(true).mode(0o700).create(path);
+    let found = fs::symlink_metadata(path).or_else(|_| create().and_then(|()| fs::symlink_metadata(path)))?;
+    if !found.is_dir() || found.uid() != geteuid().as_raw() {
+        return Err(io::Error::other("it is not a folder of this user's"));
+    }
+    if found.mode() & 0o022 != 0 {
+        fs::remove_dir_all(path)?;
+        return create();
+    }
+    if found.mode() & 0o077 != 0 {
+        fs::set_permissions(path, Permissions::from_mode(0o700))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,142 @@
+//! wasmtime, set up for many short-lived instances.
+//!
+//! Instances come from a small pool, which is the fastest way and is quick to map at start-up. A second engine
+//! allocates on demand: when the pool is full, when it could not be mapped, and for components too large for it.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::{Arc, OnceLock};
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use wasmtime::component::{Component, Linker};
+use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
+
+use super::call::Linked;
+use super::guest::{self, Guest, MAX_TABLE_ELEMENTS};
+use super::os;
+use super::schedule::{Pace, Scheduler};
+use crate::{Error, ErrorCode, Result};
+
+const POOL_SEATS: u32 = 256;
+/// Rust guests have 3 core instances and Python guests 14. Both have one memory and two tables.
+const POOLED_INSTANCES: u32 = 64;
+const POOLED_TABLES: u32 = 4;
+
+pub(super) struct Runtime {
+    pooled: Option<Lane>,
+    on_demand: Lane,
+    seats: Arc<Semaphore>,
+    /// Differs between hosts that cannot run each other's compiled code.
+    pub(super) compatibility: u64,
+    pub(super) scheduler: Scheduler,
+}
+
+struct Lane {
+    engine: Engine,
+    linker: OnceLock<Linker<Guest>>,
+}
+
+/// A component that is ready to be instantiated.
+pub(super) struct Loaded {
+    pooled: Option<Arc<Linked>>,
+    on_demand: OnceLock<Arc<Linked>>,
+    pub(super) pace: Pace,
+}
+
+/// All that decides what compiled code looks like, so the compiler's process uses it too.
+pub(super) fn config() -> Config {
+    let mut config = Config::new();
+    config.epoch_interruption(true).concurrency_support(false);
+    // The script engine counts on this depth. The rest is for the host calls that a guest makes.
+    config.max_wasm_stack(2 << 20).async_stack_size(3 << 20);
+    // Backtraces need neither, and code loads faster without.
+    config.native_unwind_info(false).generate_address_map(false);
+    if os::has_address_limit() {
+        config.memory_reservation(0).memory_guard_size(64 << 10).memory_reservation_for_growth(16 << 20);
+    }
+    config
+}
+
+fn pool() -> PoolingAllocationConfig {
+    let mut pool = PoolingAllocationConfig::new();
+    pool.total_component_instances(POOL_SEATS).total_stacks(POOL_SEATS);
+    pool.max_core_instances_per_component(POOLED_INSTANCES).total_core_instances(POOL_SEATS * POOLED_INSTANCES);
+    pool.max_memories_per_component(1).total_memories(POOL_SEATS);
+    pool.max_tables_per_module(POOLED_TABLES).max_tables_per_component(POOLED_TABLES);
+    pool.total_tables(POOL_SEATS * POOLED_TABLES).table_elements(MAX_TABLE_ELEMENTS);
+    // Resetting just the pages that were touched is far cheaper than faulting them in again.
+    pool.linear_memory_keep_resident(2 << 20).table_keep_resident(64 << 10).pagemap_scan(Enabled::Auto);
+    pool.max_unused_warm_slots(64);
+    pool
+}
+
+impl Runtime {
+    pub(super) fn start() -> Result<Self> {
+        let on_demand = Lane::new(&config()).map_err(unavailable)?;
+        let pooled = (!os::has_address_limit()).then(|| Lane::new(config().allocation_strategy(pool())));
+        let pooled = pooled.transpose().unwrap_or_else(|error| {
+            tracing::info!("allocating instances on demand, as their pool cannot be mapped: {error:#}");
+            None
+        });
+        let engines = pooled.iter().chain([&on_demand]).map(|lane| lane.engine.clone()).collect();
+        let hasher = BuildHasherDefault::<DefaultHasher>::default();
+        let compatibility = hasher.hash_one(on_demand.engine.precompile_compatibility_hash());
+        let seats = Arc::new(Semaphore::new(POOL_SEATS as usize));
+        Ok(Self { pooled, on_demand, seats, compatibility, scheduler: Scheduler::start(engines)? })
+    }
+
+    /// Reads compiled code with `open`, and then checks that it is a step, or says why it is none.
+    pub(super) fn load(&self, open: impl Fn(&Engine) -> wasmtime::Result<Component>) -> Result<Result<Loaded, String>> {
+        let pace = Pace::default();
+        if let Some(lane) = &self.pooled
+            && let Ok(component) = open(&lane.engine)
+        {
+            let loaded = |linked| Loaded { pooled: Some(linked), on_demand: OnceLock::new(), pace };
+            return Ok(lane.link(&component).map(loaded));
+        }
+        let component = open(&self.on_demand.engine).map_err(unavailable)?;
+        Ok(self.on_demand.link(&component).map(|linked| Loaded { pooled: None, on_demand: linked.into(), pace }))
+    }
+
+    /// Picks where an instance goes. Steps that linger leave half of the pool to those that do not.
+    pub(super) fn seat(&self, loaded: &Loaded, lingers: bool) -> Result<(Arc<Linked>, Option<OwnedSemaphorePermit>)> {
+        if let Some(pooled) = &loaded.pooled
+            && (!lingers || self.seats.available_permits() > POOL_SEATS as usize / 2)
+            && let Ok(seat) = self.seats.clone().try_acquire_owned()
+        {
+            return Ok((pooled.clone(), Some(seat)));
+        }
+        if loaded.on_demand.get().is_none() {
+            let compiled = loaded.component().serialize().map_err(unavailable)?;
+            // SAFETY: wasmtime has just written these bytes.
+            let component = unsafe { Component::deserialize(&self.on_demand.engine, compiled) }.map_err(unavailable)?;
+            let linked = self.on_demand.link(&component).map_err(|why| ErrorCode::Unavailable.because(why))?;
+            return Ok((loaded.on_demand.get_or_init(|| linked).clone(), None));
+        }
+        Ok((loaded.on_demand.wait().clone(), None))
+    }
+}
+
+impl Lane {
+    fn new(config: &Config) -> wasmtime::Result<Self> {
+        Ok(Self { engine: Engine::new(config)?, linker: OnceLock::new() })
+    }
+
+    fn link(&self, component: &Component) -> Result<Arc<Linked>, String> {
+        let linker = self.linker.get_or_init(|| guest::linker(&self.engine).expect("no import is defined twice"));
+        Linked::new(linker, component).map(Arc::new)
+    }
+}
+
+impl Loaded {
+    pub(super) fn linked(&self) -> &Linked {
+        self.pooled.as_ref().or(self.on_demand.get()).expect("it was loaded in one lane")
+    }
+
+    pub(super) fn component(&self) -> &Component {
+        self.linked().component()
+    }
+}
+
+pub(super) fn unavailable(error: wasmtime::Error) -> Error {
+    ErrorCode::Unavailable.because(format!("the host could not set up a sandbox: {error:#}"))
+}
