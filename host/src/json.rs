@@ -122,6 +122,23 @@ impl Json {
         }
     }
 
+    /// How deeply it nests, and at most how many values it holds.
+    pub(crate) fn extent(&self) -> (usize, usize) {
+        let bytes = self.as_str().as_bytes();
+        let (mut at, mut depth, mut deepest, mut values) = (0, 0, 0, 1);
+        while at < bytes.len() {
+            match bytes[at] {
+                b'"' => at = string_end(bytes, at) - 1,
+                b'[' | b'{' => (depth, deepest, values) = (depth + 1, deepest.max(depth + 1), values + 1),
+                b']' | b'}' => depth -= 1,
+                b',' => values += 1,
+                _ => {}
+            }
+            at += 1;
+        }
+        (deepest, values)
+    }
+
     /// The elements of an array; none for any other value.
     pub(crate) fn elements(&self) -> impl Iterator<Item = Json> {
         self.parts(JsonKind::Array).map(|part| Self::trusted(part.into()))

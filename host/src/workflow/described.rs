@@ -27,9 +27,12 @@ impl Described {
         let Some(json) = json else { return Ok(described) };
         let members: IndexMap<String, Option<Json>> = json.to().map_err(|_| "the description must be a JSON object")?;
         for (key, value) in members.into_iter().filter_map(|(key, value)| Some((key, value?))) {
-            let mut schema = || match cache.get(value.clone()) {
-                Ok(schema) => Ok(Schemas(vec![schema])),
-                Err(why) => Err(format!("`{key}` is no usable JSON Schema: {}", printable(&why, 500))),
+            let mut schema = || {
+                let schema = cache.get(value.clone());
+                match schema.fault() {
+                    None => Ok(Schemas(vec![schema])),
+                    Some(why) => Err(format!("`{key}` is no usable JSON Schema: {}", printable(&why, 500))),
+                }
             };
             match key.as_str() {
                 "description" => described.description = value.to().map_err(|_| "`description` must be text")?,

@@ -223,8 +223,10 @@ impl<'a> Chain<'a> {
             true => handed.clone(),
         };
         self.visit_list(steps, Handed::plain(start), true);
-        let result = self.list_output(id, steps);
-        self.require(&result, output, Party::File(id));
+        if !(self.in_doubt)(id) {
+            let result = self.list_output(id, steps);
+            self.require(&result, output, Party::File(id));
+        }
     }
 
     /// `lays` says whether outputs are laid over the list's input.

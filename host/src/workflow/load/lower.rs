@@ -65,6 +65,11 @@ pub(super) fn schemas(schema: &Option<Schema>) -> Schemas {
     Schemas(schema.iter().cloned().collect())
 }
 
+/// Whether the schema has been told as a problem.
+fn is_unusable(schema: &Option<Schema>) -> bool {
+    schema.as_ref().is_some_and(|schema| schema.fault().is_some())
+}
+
 impl<'a> Lowering<'a, '_> {
     /// Gives a node its index before those inside it get theirs.
     fn reserve(
@@ -97,6 +102,7 @@ impl<'a> Lowering<'a, '_> {
 
     fn node(&mut self, node: &'a format::Node) -> NodeId {
         let index = self.reserve(node.id.as_ref().map(|id| id.0.clone()), &node.name, &node.description, &node.keys);
+        self.sites[index].broken |= is_unusable(&node.input) || is_unusable(&node.output) || is_unusable(&node.answer);
         match self.kind_name(&node.keys).and_then(|name| self.kind(name, node, index)) {
             Some(kind) => self.nodes[index].kind = kind,
             None => self.sites[index].broken = true,
@@ -155,7 +161,7 @@ impl<'a> Lowering<'a, '_> {
 
     fn workflow(&mut self, file: &'a format::File, index: usize) -> Kind {
         self.sites[index].file = Some(&file.keys);
-        self.sites[index].broken |= !file.keys.sound;
+        self.sites[index].broken |= !file.keys.sound || is_unusable(&file.input) || is_unusable(&file.output);
         let node = &mut self.nodes[index];
         node.name = node.name.take().or_else(|| file.name.as_deref().map(Arc::from));
         node.description = node.description.take().or_else(|| file.description.clone());
@@ -197,7 +203,8 @@ impl<'a> Lowering<'a, '_> {
             let problem = wait.keys.key("default").problem("`default` is the answer at the timeout, but there is none");
             self.problems.add(problem.help("add `timeout`, such as `timeout: 48h`"));
         }
-        if let Some(Err(why)) = default.as_ref().filter(|_| node.keys.sound).map(|default| answer.check(default)) {
+        let can_judge = node.keys.sound && !is_unusable(&node.answer);
+        if let Some(Err(why)) = default.as_ref().filter(|_| can_judge).map(|default| answer.check(default)) {
             let problem = wait.keys.value("default").problem(format!("`default` is no valid answer: {why}"));
             self.problems
                 .add(problem.help("it must meet the node's `answer` schema, which by default takes an object"));
@@ -223,7 +230,7 @@ impl<'a> Lowering<'a, '_> {
         });
         let schedule = on.schedule.as_ref().filter(|schedule| schedule.keys.sound).and_then(|schedule| {
             let input = schedule.input.as_ref().map_or_else(Json::empty_object, |Any(json)| json.clone());
-            if let Err(why) = schemas(&file.input).check(&input) {
+            if let (Err(why), false) = (schemas(&file.input).check(&input), is_unusable(&file.input)) {
                 let title = format!("the schedule's `input` misses the workflow's `input` schema: {why}");
                 self.problems.add(schedule.keys.value("input").problem(title));
             }

@@ -22,7 +22,7 @@ use super::described::Described;
 use super::source::Files;
 use super::toolchain::Toolchain;
 use super::units::printable;
-use super::{Source, Workflow};
+use super::{Source, Workflow, schema};
 use crate::{ErrorCode, Json, Result};
 use lower::Compiled;
 use reader::Reader;
@@ -33,8 +33,11 @@ pub(crate) async fn load(source: &Source, toolchain: &dyn Toolchain) -> Result<W
     let mut reader = Reader::new(&files);
     let file = reader.file(files.entry().into());
     let file = file.map_err(|why| ErrorCode::InvalidWorkflow.because(printable(&why, 1000)))?;
-    let Reader { mut problems, jobs, mut schemas, .. } = reader;
+    let Reader { mut problems, jobs, mut schemas, unchecked, .. } = reader;
     let Some(file) = file else { return Err(problems.into_error(&files)) };
+    if !unchecked.is_empty() {
+        schema::warm_up();
+    }
 
     let (mut compiled, mut blobs) = (Vec::new(), HashMap::new());
     for built in jobs.build(&files, toolchain).await {
@@ -44,6 +47,9 @@ pub(crate) async fn load(source: &Source, toolchain: &dyn Toolchain) -> Result<W
             let weight = description.map_or(0, |json| json.as_str().len());
             Compiled { code: built.code, described: Described::read(description, &mut schemas), weight }
         }));
+    }
+    for (why, span) in unchecked.iter().filter_map(|(schema, span)| Some((schema.fault()?, span))) {
+        problems.add(span.problem(format!("this is no usable JSON Schema: {why}")));
     }
 
     let (plan, sites) = lower::lower(&file, &compiled, &mut problems);

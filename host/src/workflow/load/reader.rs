@@ -31,6 +31,8 @@ pub(super) struct Reader<'a> {
     pub(super) problems: Problems,
     pub(super) jobs: Jobs,
     pub(super) schemas: SchemaCache,
+    /// The schemas that the files hold, which have yet to be compiled.
+    pub(super) unchecked: Vec<(Schema, Span)>,
     /// The file being read.
     pub(super) scope: Scope,
     /// The files that it is nested in, outermost first.
@@ -58,8 +60,8 @@ struct Size {
 
 impl<'a> Reader<'a> {
     pub(super) fn new(files: &'a Files) -> Self {
-        let (problems, jobs, schemas, scope, outer, finished, size) = Default::default();
-        Self { files, problems, jobs, schemas, scope, outer, finished, depth: 0, size }
+        let (problems, jobs, schemas, unchecked, scope, outer, finished, size) = Default::default();
+        Self { files, problems, jobs, schemas, unchecked, scope, outer, finished, depth: 0, size }
     }
 
     pub(super) fn refuse<T>(&mut self, problem: Problem) -> Option<T> {
@@ -401,8 +403,9 @@ impl Read for Any {
 impl Read for Schema {
     fn read(value: &Value, reader: &mut Reader) -> Option<Self> {
         let Any(json) = Any::read(value, reader)?;
-        let refusal = |why| value.span.problem(format!("this is no usable JSON Schema: {why}"));
-        reader.schemas.get(json).map_or_else(|why| reader.refuse(refusal(why)), Some)
+        let schema = reader.schemas.get(json);
+        reader.unchecked.push((schema.clone(), value.span));
+        Some(schema)
     }
 }
 

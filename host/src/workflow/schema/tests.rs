@@ -1,0 +1,67 @@
+use super::*;
+
+fn schemas(text: &str) -> Result<Schemas, String> {
+    Schema::new(text.parse().unwrap()).map(|schema| Schemas(vec![schema]))
+}
+
+fn miss(schema: &str, value: &str) -> String {
+    schemas(schema).unwrap().check(&value.parse().unwrap()).unwrap_err()
+}
+
+/// `count` definitions, each made by `link` from a reference to the next.
+fn linked(count: usize, link: impl Fn(String) -> String, last: &str) -> String {
+    let definitions =
+        (0..count).map(|n| format!(r#""d{n}":{},"#, link(format!(r##"{{"$ref":"#/$defs/d{}"}}"##, n + 1))));
+    format!(r##"{{"$ref":"#/$defs/d0","$defs":{{{}"d{count}":{last}}}}}"##, definitions.collect::<String>())
+}
+
+fn nested(depth: usize) -> String {
+    "[".repeat(depth) + "1" + &"]".repeat(depth)
+}
+
+#[test]
+fn a_miss_names_its_places_but_no_value() {
+    let schema = r#"{"required":["id"],"properties":{"rows":{"items":{"anyOf":[{"type":"number"},{"type":"null"}]}}}}"#;
+    let message = miss(schema, r#"{"rows":[1,"private"]}"#);
+    assert!(message.contains("\"id\"") && message.contains("at /rows/1") && !message.contains("private"), "{message}");
+    assert!(miss(r#"{"additionalProperties":false}"#, &format!(r#"{{"{}":1}}"#, "k".repeat(9999))).len() < 1000);
+}
+
+#[test]
+fn references_of_every_kind_resolve() {
+    for schema in [
+        r##"{"$id":"https://example.com/a","$ref":"#/$defs/s","$defs":{"s":{"type":"string"}}}"##,
+        r##"{"$id":"a","$ref":"#s","$defs":{"s":{"$anchor":"s","type":"string"}}}"##,
+        r##"{"$id":"https://example.com/a","$ref":"b","$defs":{"s":{"$id":"b","type":"string"}}}"##,
+        r##"{"$schema":"http://json-schema.org/draft-07/schema#","$ref":"#/definitions/s","definitions":{"s":{"type":"string"}}}"##,
+        r#"{"$ref":"https://json-schema.org/draft/2020-12/schema"}"#,
+    ] {
+        assert!(miss(schema, "1").contains("type"), "{schema}");
+    }
+}
+
+#[test]
+fn no_schema_can_overflow_the_stack() {
+    assert!(schemas(&linked(500, |next| next, "true")).unwrap_err().contains("flatten"));
+    assert!(schemas(r##"{"allOf":[{"$ref":"#"}]}"##).unwrap_err().contains("itself"));
+    let deepest = linked(23, |next| next, r##"{"type":"array","items":{"$ref":"#/$defs/d0"}}"##);
+    assert!(miss(&deepest, &nested(64)).contains("/0/0"));
+}
+
+#[test]
+fn patterns_share_a_budget() {
+    let patterns = |count| format!(r#"{{"allOf":[{}true]}}"#, r#"{"pattern":"(\\p{L}+ ){1,50}x"},"#.repeat(count));
+    assert!(schemas(&patterns(2)).is_ok());
+    assert!(schemas(&patterns(1000)).is_err());
+}
+
+#[test]
+fn no_miss_takes_long_to_explain() {
+    let doubling = r##"{"type":"array","anyOf":[{"items":{"$ref":"#"}},{"items":{"$ref":"#"}}]}"##;
+    assert!(miss(doubling, &nested(3)).contains("anyOf"));
+    assert!(miss(doubling, &nested(60)).contains("too large"));
+    assert_eq!(
+        miss(r#"{"items":{"type":"string"}}"#, &format!("[{}1]", "1,".repeat(600_000))).matches("at /").count(),
+        1
+    );
+}
