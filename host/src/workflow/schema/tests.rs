@@ -50,7 +50,7 @@ fn no_schema_can_overflow_the_stack() {
 
 #[test]
 fn patterns_share_a_budget() {
-    let patterns = |count| format!(r#"{{"allOf":[{}true]}}"#, r#"{"pattern":"(\\p{L}+ ){1,50}x"},"#.repeat(count));
+    let patterns = |count| format!(r#"{{"allOf":[{}true]}}"#, r#"{"pattern":"^(\\p{L}+ ){1,50}x$"},"#.repeat(count));
     assert!(schemas(&patterns(2)).is_ok());
     assert!(schemas(&patterns(1000)).is_err());
 }
