@@ -69,6 +69,11 @@ fn export<Params: ComponentNamedList + Lower, Results: ComponentNamedList + Lift
 pub(super) trait Call: Send + 'static {
     type Answer: Send + 'static;
 
+    /// Whether it writes to far more memory than the component's usual calls do.
+    fn litters(&self) -> bool {
+        false
+    }
+
     fn make(self, callee: Callee<'_>) -> impl Future<Output = wasmtime::Result<Self::Answer>> + Send;
 }
 
@@ -125,6 +130,10 @@ pub(super) struct Prepare {
 impl Call for Prepare {
     type Answer = Result<Vec<u8>, Problem>;
 
+    fn litters(&self) -> bool {
+        matches!(self.form, Form::Module)
+    }
+
     async fn make(self, mut callee: Callee<'_>) -> wasmtime::Result<Self::Answer> {
         callee.invoke(callee.linked.prepare, (self.form, self.text.as_str(), &self.start)).await
     }
@@ -142,7 +151,7 @@ impl Shared {
         let runtime = self.runtime()?;
         let (program, session, time) = (guest.program(), guest.session(), guest.time_limit());
         let pace = program.as_ref().map_or(&component.pace, |program| &program.pace);
-        let (linked, seat) = runtime.seat(component, session.is_some() || pace.lingers())?;
+        let (linked, seat) = runtime.seat(component, session.is_some() || pace.lingers(), call.litters())?;
         let tenant = slot.tenant().clone();
         let work = Box::pin(async move {
             // Declared first, so given up only once the store is gone.

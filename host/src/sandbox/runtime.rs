@@ -98,8 +98,15 @@ impl Runtime {
     }
 
     /// Picks where an instance goes. Steps that linger leave half of the pool to those that do not.
-    pub(super) fn seat(&self, loaded: &Loaded, lingers: bool) -> Result<(Arc<Linked>, Option<OwnedSemaphorePermit>)> {
+    /// A call that litters stays out of it: each page that it wrote would be reset after every later call in its seat.
+    pub(super) fn seat(
+        &self,
+        loaded: &Loaded,
+        lingers: bool,
+        litters: bool,
+    ) -> Result<(Arc<Linked>, Option<OwnedSemaphorePermit>)> {
         if let Some(pooled) = &loaded.pooled
+            && !litters
             && (!lingers || self.seats.available_permits() > POOL_SEATS as usize / 2)
             && let Ok(seat) = self.seats.clone().try_acquire_owned()
         {
