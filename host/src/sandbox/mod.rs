@@ -7,6 +7,7 @@ mod call;
 mod code;
 mod guest;
 mod http;
+mod llm;
 mod os;
 mod runtime;
 mod schedule;
@@ -26,11 +27,12 @@ use crate::workflow::access::{Allow, Secrets};
 use crate::workflow::plan::{Code, Limits, Llm};
 use crate::workflow::schema::Schemas;
 use crate::workflow::toolchain::{BuildError, Built, Script, Toolchain};
-use crate::{Digest, Error, Json, Result, StepError};
+use crate::{Digest, Error, FailureCode, Json, Result, StepError};
 use call::Execute;
 use code::Library;
 pub use code::compile_child;
 use guest::Guest;
+pub(crate) use http::Rates;
 use runtime::Runtime;
 use schedule::{Tenant, Turns};
 
@@ -46,6 +48,8 @@ pub(crate) struct SandboxOptions {
     /// How many executions may have an instance at once.
     pub(crate) slots: Option<u32>,
     pub(crate) on_compile: Option<CompileWatcher>,
+    /// Where several hosts keep their `rate` limits. Without it, each keeps its own.
+    pub(crate) rates: Option<Arc<dyn Rates>>,
 }
 
 /// Told a step's name and `true` when its compilation begins, and `false` when it ends.
@@ -142,12 +146,13 @@ impl Sandbox {
     /// Makes an `llm` node's call. `prompt` is the value of its `messages` or else its `prompt`, if it has either.
     pub(crate) async fn chat(
         &self,
-        _llm: &Llm,
-        _output: &Schemas,
-        _prompt: Option<Json>,
-        _execution: Execution,
+        llm: &Llm,
+        output: &Schemas,
+        prompt: Option<Json>,
+        execution: Execution,
     ) -> Outcome {
-        Outcome::Failed(crate::StepError::new("llm nodes are not built yet"))
+        let answer = Box::pin(llm::chat(&self.shared.network, llm, output, prompt, execution));
+        answer.await.map_or_else(Outcome::Failed, Outcome::Returned)
     }
 }
 
@@ -193,6 +198,11 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) 
     let interrupted =
         |error| crate::ErrorCode::Unavailable.because(format!("the sandbox's work was cut short: {error}"));
     tokio::task::spawn_blocking(work).await.map_err(interrupted)
+}
+
+fn output_too_large(what: &str, limit: u64) -> StepError {
+    let message = format!("the step's {what} is larger than {}; return less, or raise `limits.output`", size(limit));
+    StepError::of(FailureCode::OutputTooLarge, message)
 }
 
 /// A size as people write it in `limits`.

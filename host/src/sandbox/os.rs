@@ -35,6 +35,11 @@ pub(super) fn has_address_limit() -> bool {
     getrlimit(Resource::As).current.is_some()
 }
 
+/// How many files and sockets this process may have open.
+pub(super) fn descriptor_limit() -> usize {
+    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(1 << 20) as usize
+}
+
 /// Makes sure that `path` is a folder which nobody else can have written to.
 pub(super) fn private_folder(path: &Path) -> io::Result<()> {
     let create = || DirBuilder::new().recursive(true).mode(0o700).create(path);

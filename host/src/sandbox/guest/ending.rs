@@ -9,8 +9,8 @@ use wasmtime_wasi::I32Exit;
 use super::Guest;
 use super::bindings::Failure;
 use super::ctx::Suspension;
+use crate::sandbox::output_too_large;
 use crate::sandbox::runtime::unavailable;
-use crate::sandbox::size;
 use crate::step::Outcome;
 use crate::{FailureCode, Json, Result, StepError};
 
@@ -33,7 +33,7 @@ impl Guest {
             payload.take().map_or(Ok(Json::null()), |text| self.json(text, "suspend payload")).map(Outcome::Suspended)
         } else if error.root_cause().to_string().contains("fuel allocated for hostcalls") {
             // wasmtime keeps the type of this error to itself.
-            Err(self.too_large("output"))
+            Err(output_too_large("output", self.limits.output))
         } else if self.memory.was_refused() {
             Err(self.memory.error())
         } else if is_the_hosts_fault(&error) {
@@ -51,29 +51,22 @@ impl Guest {
             return Err(invalid(refusal.into()));
         }
         if text.len() as u64 > self.limits.output {
-            return Err(self.too_large(what));
+            return Err(output_too_large(what, self.limits.output));
         }
         Json::parse(text).map_err(|error| invalid(format!("the step's {what} is not usable JSON: {error}")))
     }
 
     fn outcome(&self, ending: Result<Outcome, StepError>) -> Outcome {
-        if let Some(diverged) = self.outbound.unsent_approval() {
-            return Outcome::Failed(diverged);
-        }
-        ending.unwrap_or_else(|error| {
+        let check =
+            |outcome| self.outbound.session.iter().try_for_each(|session| session.check_end()).map(|()| outcome);
+        ending.and_then(check).unwrap_or_else(|error| {
             let mut message = shortened(error.message);
             // All that the guest learnt of a failed request was an error code.
-            if let Some(problem) = self.outbound.last_problem() {
-                let _ = write!(message, "\n{problem}");
+            if let Some(problem) = self.log.last_failed_request() {
+                let _ = write!(message, "\nits last failed request was {problem}");
             }
             Outcome::Failed(StepError { message, retry_after: self.retry_after, ..error })
         })
-    }
-
-    fn too_large(&self, what: &str) -> StepError {
-        let limit = size(self.limits.output);
-        let message = format!("the step's {what} is larger than {limit}; return less, or raise `limits.output`");
-        StepError::of(FailureCode::OutputTooLarge, message)
     }
 
     fn explain_trap(&self, error: &wasmtime::Error) -> String {

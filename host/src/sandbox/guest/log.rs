@@ -9,8 +9,9 @@ use tokio::io::AsyncWrite;
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
 
+use crate::sandbox::http::Problem;
 use crate::sandbox::size;
-use crate::step::{Note, Reporter};
+use crate::step::{Note, Reporter, Request};
 
 /// Longer lines are broken, so that one with no end is still seen.
 const MAX_LINE_BYTES: usize = 64 << 10;
@@ -27,6 +28,7 @@ pub(super) enum Stream {
 
 pub(crate) struct Log(Mutex<State>);
 
+#[derive(Default)]
 struct State {
     /// Gone once the limit is reached or the execution is over.
     reporter: Option<Reporter>,
@@ -35,20 +37,37 @@ struct State {
     /// For each stream, a line that has not ended yet.
     unfinished: [Vec<u8>; 2],
     tail: Vec<u8>,
+    failed_request: Option<String>,
 }
 
 impl Log {
     pub(super) fn new(reporter: Option<Reporter>, limit: u64) -> Arc<Self> {
-        Arc::new(Self(Mutex::new(State { reporter, limit, used: 0, unfinished: Default::default(), tail: Vec::new() })))
+        Arc::new(Self(Mutex::new(State { reporter, limit, ..State::default() })))
     }
 
     pub(super) fn writer(self: &Arc<Self>, stream: Stream) -> Writer {
         Writer { log: self.clone(), stream }
     }
 
-    /// Adds a line of the host's own.
-    pub(crate) fn say(&self, line: &str) {
-        self.0.lock().send([line.as_bytes()]);
+    /// Tells the author why. A refusal costs a guest nothing, so its event counts as part of the log.
+    pub(crate) fn failed_request(&self, method: String, url: String, problem: &Problem) {
+        let mut state = self.0.lock();
+        let line = format!("{method} {url}: {problem}");
+        state.send([line.as_bytes()]);
+        state.failed_request = Some(line);
+        if let Some(reporter) = state.reporter.as_ref().filter(|_| !problem.is_noted) {
+            reporter.note(Note::Request(Request {
+                method,
+                url,
+                status: None,
+                error: Some(problem.to_string()),
+                ms: 0,
+            }));
+        }
+    }
+
+    pub(super) fn last_failed_request(&self) -> Option<String> {
+        self.0.lock().failed_request.clone()
     }
 
     /// The end of what was written to standard error, even past the limit.

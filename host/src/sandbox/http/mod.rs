@@ -1,52 +1,52 @@
-//! Outbound HTTP. Every request is refused.
+//! A guest's one way to the network.
+//!
+//! This file speaks `wasi:http`. A request is read whole, [`session`] decides whether it may go, and [`sender`]
+//! sends it. The reply is read whole too, so that no secret can slip through in two halves.
+
+mod address;
+mod blank;
+mod client;
+mod message;
+mod rate;
+mod sender;
+mod session;
+mod tape;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
-use wasmtime_wasi::WasiCtxBuilder;
+use http_body_util::{BodyExt, Full};
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks};
 
 use super::guest::Log;
-use super::schedule::Queueing;
-use super::{Execution, SandboxOptions, Trouble};
-use crate::StepError;
-use crate::step::Outcome;
+pub(super) use client::Network;
+use message::Kind;
+pub(super) use message::{Problem, Reply, Request};
+pub(crate) use rate::Rates;
+pub(super) use sender::Sender;
+pub(super) use session::Session;
 
-pub(super) struct Network;
-
-impl Network {
-    pub(super) fn new(_: &SandboxOptions) -> Self {
-        Self
-    }
-}
-
-pub(super) enum Session {}
-
-impl Session {
-    pub(super) fn open(_: &Execution, _: &Arc<Network>) -> Result<Option<Arc<Self>>, Trouble> {
-        Ok(None)
-    }
-    pub(super) async fn halted(&self) -> Outcome {
-        match *self {}
-    }
-    pub(super) fn queueing(&self) -> Arc<Queueing> {
-        match *self {}
-    }
-    pub(super) fn record_nondeterminism(&self, _: &mut WasiCtxBuilder) {}
-}
+/// Each open request body can make the host hold two of these.
+const UPLOAD_CHUNK_BYTES: usize = 64 << 10;
 
 pub(super) struct Outbound {
+    log: Arc<Log>,
+    /// `None` for a step with no rules, which is most.
     pub(super) session: Option<Arc<Session>>,
 }
 
 impl Outbound {
-    pub(super) fn closed(_: Arc<Log>) -> Self {
-        Self { session: None }
+    pub(super) fn closed(log: Arc<Log>) -> Self {
+        Self { log, session: None }
     }
-    pub(super) fn unsent_approval(&self) -> Option<StepError> {
-        None
-    }
-    pub(super) fn last_problem(&self) -> Option<String> {
-        None
+}
+
+impl Drop for Outbound {
+    fn drop(&mut self) {
+        if let Some(session) = &self.session {
+            session.close();
+        }
     }
 }
 
@@ -55,10 +55,52 @@ type Done = Box<dyn Future<Output = Result<(), Error>> + Send>;
 impl WasiHttpHooks for Outbound {
     fn send_request(
         &mut self,
-        _: http::Request<WasiBody>,
-        _: Option<RequestOptions>,
+        request: http::Request<WasiBody>,
+        options: Option<RequestOptions>,
         _: Done,
     ) -> Box<dyn Future<Output = Result<(http::Response<WasiBody>, Done), Error>> + Send> {
-        Box::new(async { Err(Error::HttpRequestDenied) })
+        let (head, body) = request.into_parts();
+        let (method, url) = message::label(&head);
+        let head = Request::from_head(head, options.unwrap_or_default());
+        let (log, place) = (self.log.clone(), self.session.as_ref().map(Session::get_in_line));
+        Box::new(async move {
+            let reply = match (head, place) {
+                (Err(problem), _) => Err(problem),
+                (Ok(head), None) => Err(session::no_rule_for(&head)),
+                (Ok(head), Some(place)) => place.exchange(head, body).await,
+            };
+            match reply {
+                Ok(reply) => Ok((response(reply)?, Box::new(async { Ok(()) }) as Done)),
+                Err(problem) => {
+                    log.failed_request(method, url, &problem);
+                    Err(problem.into())
+                }
+            }
+        })
+    }
+
+    fn p2_outgoing_body_chunk_size(&mut self) -> usize {
+        UPLOAD_CHUNK_BYTES
+    }
+}
+
+fn response(Reply { status, headers, body }: Reply) -> Result<http::Response<WasiBody>, Error> {
+    let head = headers.into_iter().fold(http::Response::builder(), |head, (name, value)| head.header(name, value));
+    head.status(status).body(Full::new(body).map_err(Error::from).boxed_unsync()).map_err(|_| Error::HttpProtocolError)
+}
+
+impl From<Problem> for Error {
+    fn from(problem: Problem) -> Self {
+        match problem.kind {
+            Kind::Denied => Self::HttpRequestDenied,
+            Kind::PrivateAddress => Self::DestinationIpProhibited,
+            Kind::UnknownName => Self::DnsError { rcode: None, info_code: None },
+            Kind::NoConnection => Self::ConnectionRefused,
+            Kind::TimedOut => Self::HttpResponseTimeout,
+            Kind::CutOff => Self::ConnectionTerminated,
+            Kind::RequestTooLarge => Self::HttpRequestBodySize(None),
+            Kind::ReplyTooLarge => Self::HttpResponseBodySize(None),
+            Kind::Other => Self::InternalError(Some(problem.message)),
+        }
     }
 }

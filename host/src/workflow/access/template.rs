@@ -27,6 +27,11 @@ impl Template {
         })
     }
 
+    /// The same with `text` in front.
+    pub(crate) fn after(&self, text: &str) -> Self {
+        Self([&[Piece::Text(text.into())], self.0.as_slice()].concat())
+    }
+
     /// The text with its secrets in place, or the first of them that is not set.
     pub(crate) fn fill(&self, secrets: &Secrets) -> Result<String, SecretName> {
         let pieces = self.0.iter().map(|piece| match piece {

@@ -1,0 +1,193 @@
+//! Decides what becomes of each request of a guest that has rules.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::FutureExt;
+use futures::future::{BoxFuture, MaybeDone, maybe_done};
+use http_body_util::BodyExt;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, OwnedMutexGuard};
+use wasmtime_wasi::WasiCtxBuilder;
+use wasmtime_wasi_http::WasiBody;
+
+use super::client::Network;
+use super::message::{Kind, Problem, Reply, Request, shortened};
+use super::sender::Sender;
+use super::tape::{Cue, Shown, Tape};
+use crate::sandbox::schedule::Queueing;
+use crate::sandbox::{Execution, Trouble};
+use crate::step::{Note, Outcome};
+use crate::workflow::access::{Allow, Grant};
+use crate::{FailureCode, HttpRule, StepError};
+
+/// With one of these, many servers take a request for one of another method.
+const METHOD_OVERRIDES: [&str; 3] = ["x-http-method-override", "x-http-method", "x-method-override"];
+
+pub(crate) struct Session {
+    allow: Arc<Allow>,
+    sender: Sender,
+    /// For a step whose requests may need approval.
+    tape: Option<Arc<Tape>>,
+    /// Taped requests go one at a time, so that none is in flight when the step is stopped.
+    line: Arc<tokio::sync::Mutex<()>>,
+    halt: Mutex<Option<Outcome>>,
+    halted: Notify,
+}
+
+/// A request's place among those of its execution.
+pub(super) struct Place {
+    session: Arc<Session>,
+    turn: Option<MaybeDone<BoxFuture<'static, OwnedMutexGuard<()>>>>,
+}
+
+impl Session {
+    pub(crate) fn open(execution: &Execution, network: &Arc<Network>) -> Result<Option<Arc<Self>>, Trouble> {
+        let (rules, context) = (&execution.allow.http, &execution.context);
+        let is_taped = context.tape.is_some() || rules.iter().any(HttpRule::needs_approval);
+        if rules.is_empty() && !is_taped {
+            return Ok(None);
+        }
+        Ok(Some(Arc::new(Self {
+            allow: execution.allow.clone(),
+            sender: Sender::new(network, execution, rules.iter().flat_map(HttpRule::secrets).collect()),
+            tape: is_taped.then(|| Tape::load(context)).transpose().map_err(Trouble::Step)?,
+            line: Arc::default(),
+            halt: Mutex::default(),
+            halted: Notify::new(),
+        })))
+    }
+
+    pub(crate) fn queueing(&self) -> Arc<Queueing> {
+        self.sender.queueing.clone()
+    }
+
+    pub(crate) fn record_nondeterminism(&self, wasi: &mut WasiCtxBuilder) {
+        if let Some(tape) = &self.tape {
+            tape.attach(wasi);
+        }
+    }
+
+    /// Resolves when a request ends the whole execution.
+    pub(crate) async fn halted(&self) -> Outcome {
+        self.halted.notified().await;
+        self.halt.lock().take().expect("it is set before the notice")
+    }
+
+    /// Whether the step may end here.
+    pub(crate) fn check_end(&self) -> Result<(), StepError> {
+        match &self.tape {
+            Some(tape) if tape.is_behind() => Err(diverged("ended without making it")),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn close(&self) {
+        self.sender.close();
+    }
+
+    /// Called as the guest makes a request, so that the order is the guest's and not that of the tasks.
+    pub(super) fn get_in_line(self: &Arc<Self>) -> Place {
+        let turn = self.tape.as_ref().map(|_| {
+            let mut turn = maybe_done(tokio::task::unconstrained(self.line.clone().lock_owned()).boxed());
+            (&mut turn).now_or_never();
+            turn
+        });
+        Place { session: self.clone(), turn }
+    }
+
+    fn admit(&self, request: &Request) -> Result<Grant<'_>, Problem> {
+        let rules = &self.allow.http;
+        let grant = Grant::find(rules, &request.method, &request.target).ok_or_else(|| no_rule_for(request))?;
+        match METHOD_OVERRIDES.iter().find(|name| request.headers.contains_key(**name)) {
+            Some(name) if rules.iter().any(HttpRule::names_methods) => {
+                Err(Kind::Denied.because(format!("the header `{name}` would get around a rule's `methods`")))
+            }
+            _ => Ok(grant),
+        }
+    }
+
+    async fn read(&self, mut upload: WasiBody) -> Result<Bytes, Problem> {
+        let mut body = self.sender.allowance.body(Kind::RequestTooLarge);
+        while let Some(frame) = upload.frame().await {
+            let frame = frame.map_err(|_| Kind::CutOff.because("the step did not finish the request's body"))?;
+            body.push(frame.data_ref().map_or(&[], |data| data))?;
+        }
+        Ok(body.finish())
+    }
+
+    async fn exchange_on_tape(&self, tape: &Tape, request: Request, grant: &Grant<'_>) -> Result<Reply, Problem> {
+        let shown = grant.needs_approval.then(|| show(&request, grant)).transpose()?;
+        let halt = match tape.cue(&request, shown) {
+            Cue::Replay(reply) => return reply.map_err(|problem| Problem { is_noted: true, ..problem }),
+            Cue::Send(exchange) => {
+                let save = |saved: Option<_>| saved.into_iter().for_each(|tape| self.sender.note(Note::Tape(tape)));
+                let reply = self.sender.send(request, grant, || save(tape.begin(exchange))).await;
+                save(tape.finish(exchange, &reply));
+                return reply;
+            }
+            Cue::Ask(request, saved) => {
+                self.sender.note(Note::Tape(saved));
+                Outcome::NeedsApproval(request)
+            }
+            Cue::TooLong(why) => Outcome::Failed(StepError::new(why).permanent()),
+            Cue::Diverged => {
+                let url = shortened(request.target.url().as_str());
+                Outcome::Failed(diverged(&format!("made another ({} {url}), which was not sent", request.method)))
+            }
+        };
+        self.close();
+        self.halt.lock().get_or_insert(halt);
+        self.halted.notify_one();
+        // The guest hears nothing, and the requests behind this one stay there.
+        std::future::pending().await
+    }
+}
+
+impl Place {
+    pub(super) async fn exchange(mut self, mut request: Request, body: WasiBody) -> Result<Reply, Problem> {
+        let session = &*self.session;
+        let grant = session.admit(&request)?;
+        request.body = session.read(body).await?;
+        match (&session.tape, &mut self.turn) {
+            (Some(tape), Some(turn)) => {
+                turn.await;
+                session.exchange_on_tape(tape, request, &grant).await
+            }
+            _ => session.sender.send(request, &grant, || ()).await,
+        }
+    }
+}
+
+/// The request as a person sees it: all that will be sent, but for the headers that hold secrets.
+fn show(request: &Request, grant: &Grant) -> Result<Shown, Problem> {
+    let text = |bytes: Vec<u8>| {
+        String::from_utf8(bytes)
+            .map_err(|_| Kind::Denied.because("it needs approval, but is not text that a person can read"))
+    };
+    let own = request.joined_headers().into_iter().map(|(name, value)| Ok((name.to_owned(), text(value)?)));
+    let mut headers = own.collect::<Result<BTreeMap<_, _>, Problem>>()?;
+    for (name, template) in &grant.headers {
+        match template.secrets().next() {
+            Some(_) => headers.remove(&name.to_ascii_lowercase()),
+            None => headers.insert(name.to_ascii_lowercase(), template.to_string()),
+        };
+    }
+    let (method, url) = (request.method.to_string(), request.target.url().to_string());
+    Ok(Shown { method, url, headers, body: text(request.body.to_vec())?, repeat: None })
+}
+
+pub(super) fn no_rule_for(request: &Request) -> Problem {
+    let url = request.target.url();
+    let rule = shortened(&url[..url::Position::AfterPath]);
+    let rule = rule.trim_end_matches('/');
+    Kind::Denied.because(format!("no rule allows it; to allow it, add `{rule}` to the node's `allow.http`"))
+}
+
+fn diverged(how: &str) -> StepError {
+    StepError::of(
+        FailureCode::Diverged,
+        format!("the step was run again to make the request that was approved, but {how}"),
+    )
+}

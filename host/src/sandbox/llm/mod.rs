@@ -1,0 +1,139 @@
+//! `llm` nodes: one call to a server that speaks OpenAI's chat completions.
+
+mod prune;
+mod reply;
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::json;
+
+use super::http::{Network, Request, Sender};
+use super::schedule::TimeLimit;
+use super::{Execution, output_too_large};
+use crate::json::JsonKind;
+use crate::workflow::access::{Grant, Target, Template};
+use crate::workflow::plan::Llm;
+use crate::workflow::schema::Schemas;
+use crate::{FailureCode, Json, StepError};
+
+#[derive(Serialize)]
+struct Question<'a> {
+    model: &'a str,
+    messages: Vec<Json>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tools: Option<&'a Json>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    response_format: Option<Format>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", content = "json_schema", rename_all = "snake_case")]
+enum Format {
+    // `strict` is left out: servers that have it refuse most schemas under it.
+    JsonSchema { name: &'static str, schema: Json },
+}
+
+pub(super) async fn chat(
+    network: &Arc<Network>,
+    llm: &Llm,
+    output: &Schemas,
+    prompt: Option<Json>,
+    execution: Execution,
+) -> Result<Json, StepError> {
+    let wants_text = |schema: &Json| schema.get("type").is_some_and(|kind| kind.as_str() == r#""string""#);
+    let schema =
+        Some(output.as_json()).filter(|schema| llm.tools.is_none() && !output.is_empty() && !wants_text(schema));
+    let question = Question {
+        model: &llm.model,
+        messages: messages(llm, prompt, &execution)?,
+        tools: llm.tools.as_ref(),
+        response_format: schema.clone().map(|schema| Format::JsonSchema { name: "output", schema }),
+    };
+    let message = ask(network, llm, &question, &execution).await?;
+    let answer = match schema {
+        _ if llm.tools.is_some() => message,
+        Some(schema) => prune::to_schema(&reply::json(&message)?, &schema),
+        None => Json::of(&reply::text(&message)?),
+    };
+    if answer.as_str().len() as u64 > execution.limits.output {
+        return Err(output_too_large("output", execution.limits.output));
+    }
+    Ok(answer)
+}
+
+/// Gives the assistant's message.
+async fn ask(
+    network: &Arc<Network>,
+    llm: &Llm,
+    question: &Question<'_>,
+    execution: &Execution,
+) -> Result<Json, StepError> {
+    let unusable = |why: String| StepError::new(format!("the model at {} cannot be asked: {why}", llm.url));
+    let target = endpoint(&llm.url).map_err(|why| unusable(why).permanent())?;
+    let bearer = llm.key.as_ref().map(|key| key.after("Bearer "));
+    let headers = bearer.iter().map(|bearer| ("authorization", bearer)).collect();
+    let grant = Grant { headers, rates: Vec::new(), needs_approval: false };
+    let sender = Sender::new(network, execution, bearer.iter().flat_map(Template::secrets).collect());
+    let request = Request::post_json(target, Json::of(question).as_str().into());
+
+    let time = TimeLimit::start(execution.limits.time, None);
+    let reply = tokio::select! {
+        reply = sender.send(request, &grant, || ()) => reply,
+        () = time.expiry() => return Err(time.error()),
+    };
+    let reply =
+        reply.map_err(|problem| StepError { permanent: problem.is_permanent(), ..unusable(problem.to_string()) })?;
+    reply::message(&reply, &execution.reporter)
+}
+
+fn endpoint(base: &str) -> Result<Target, String> {
+    const PATH: &str = "/chat/completions";
+    let mut url = Target::parse(base)?.url().clone();
+    url.set_path(&format!("{}{PATH}", url.path().trim_end_matches('/').trim_end_matches(PATH)));
+    Target::parse(url.as_str())
+}
+
+fn messages(llm: &Llm, prompt: Option<Json>, execution: &Execution) -> Result<Vec<Json>, StepError> {
+    let said = |role: &str, content: &str| Json::of(&json!({ "role": role, "content": content }));
+    let correction = match &execution.context.last_failure {
+        Some((FailureCode::InvalidOutput, why)) => Some(format!("Your last answer was refused: {why}\nAnswer again.")),
+        _ => None,
+    };
+    let mut messages = Vec::from_iter(llm.system.as_ref().map(|system| said("system", system)));
+    if llm.messages.is_some() {
+        let given = prompt.filter(|list| list.kind() == JsonKind::Array && list.as_str() != "[]");
+        let given = given.ok_or_else(|| wrong_value("`messages` must give a list of at least one message"))?;
+        messages.extend(given.elements().chain(correction.map(|correction| said("user", &correction))));
+        return Ok(messages);
+    }
+    let is_there = |prompt: &Json| prompt.kind() != JsonKind::Null;
+    let prompt = match llm.prompt {
+        Some(_) => prompt.filter(is_there).ok_or_else(|| wrong_value("`prompt` gave nothing"))?,
+        None => execution.input.get("message").filter(is_there).ok_or_else(|| {
+            StepError::of(FailureCode::InvalidInput, "the input has no `message` to send; give the node a `prompt`")
+        })?,
+    };
+    // Some models refuse two messages in a row from the user.
+    let mut text = prompt.to().unwrap_or_else(|_| prompt.to_string());
+    text.extend(correction.map(|correction| format!("\n\n{correction}")));
+    messages.push(said("user", &text));
+    Ok(messages)
+}
+
+fn wrong_value(message: &str) -> StepError {
+    StepError::of(FailureCode::ExpressionFailed, message).permanent()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_endpoint_is_the_same_however_its_base_is_typed() {
+        for base in ["http://localhost/v1?v=1", "http://localhost/v1/?v=1", "http://localhost/v1/chat/completions?v=1"]
+        {
+            assert_eq!(endpoint(base).unwrap().url().as_str(), "http://localhost/v1/chat/completions?v=1");
+        }
+    }
+}
