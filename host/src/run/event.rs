@@ -1,0 +1,142 @@
+//! What a run tells those who watch it.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Status;
+use super::handoff::Handed;
+use crate::{Failure, Millis, Request, Tokens};
+
+/// Stands for text that may hold the link to a wait, before those who may not answer it.
+pub(super) const HIDDEN: &str = "(hidden: it may hold the link that answers a wait)";
+
+/// One thing that happened in a run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    /// Its place among the run's events, from 1.
+    pub seq: u64,
+    /// When it happened.
+    pub at: Millis,
+    /// What happened.
+    #[serde(flatten)]
+    pub kind: EventKind,
+    /// The path of the step that it happened to, unless it happened to the whole run.
+    pub step: Option<Arc<str>>,
+    #[serde(skip)]
+    pub(super) knows_link: bool,
+}
+
+/// The kinds of [`Event`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all_fields = "camelCase")]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each variant's own text covers its fields")]
+pub enum EventKind {
+    /// The run began.
+    #[serde(rename = "run.start")]
+    RunStart,
+    /// The run ended, undos and all.
+    #[serde(rename = "run.end")]
+    RunEnd {
+        status: Status,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        error: Option<Failure>,
+    },
+    /// A node with no nodes inside it began.
+    #[serde(rename = "step.start")]
+    StepStart { kind: StepKind },
+    /// Such a node ended.
+    #[serde(rename = "step.end")]
+    StepEnd {
+        status: Status,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        error: Option<Failure>,
+    },
+    /// Try number `attempt` failed, and the next begins at `retry_at`.
+    #[serde(rename = "step.retry")]
+    StepRetry { attempt: u32, error: Failure, retry_at: Millis },
+    /// The step printed a line.
+    #[serde(rename = "step.log")]
+    StepLog { message: String },
+    /// The step made an HTTP request.
+    #[serde(rename = "http.request")]
+    HttpRequest(Request),
+    /// An `llm` node used tokens.
+    #[serde(rename = "llm.tokens")]
+    LlmTokens(Tokens),
+    /// The wait with this id opened.
+    #[serde(rename = "wait.open")]
+    WaitOpen { wait: String },
+    /// The wait with this id was answered.
+    #[serde(rename = "wait.answer")]
+    WaitAnswer { wait: String, answered_by: Arc<str> },
+    /// A queued signal missed the schema of the wait that it came to.
+    #[serde(rename = "signal.drop")]
+    SignalDrop { name: Arc<str>, message: String },
+    /// The workflow, or a node with nodes inside it, began.
+    #[serde(rename = "composition.enter")]
+    CompositionEnter { kind: Composition, id: Arc<str>, name: Arc<str> },
+    /// Such a node ended.
+    #[serde(rename = "composition.exit")]
+    CompositionExit {
+        kind: Composition,
+        id: Arc<str>,
+        name: Arc<str>,
+        status: Status,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        error: Option<Failure>,
+    },
+}
+
+/// The kinds of node that have no nodes inside them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum StepKind {
+    /// A component, a script, a plugin, a native step or a call to a model.
+    Run,
+    /// A `wait`.
+    Wait,
+    /// A `sleep`.
+    Sleep,
+}
+
+/// The kinds of node that have nodes inside them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Composition {
+    /// A workflow, or `steps`.
+    Sequence,
+    /// `parallel`.
+    Parallel,
+    /// `branch`.
+    Conditional,
+    /// `loop`.
+    Loop,
+    /// `foreach`.
+    Foreach,
+}
+
+impl Event {
+    /// Blanks what a `notify` step wrote, for a reader who must not learn the link that answers its wait.
+    pub fn hide_links(&mut self) {
+        use EventKind::{CompositionExit, HttpRequest, StepEnd, StepLog, StepRetry};
+        if !self.knows_link {
+            return;
+        }
+        match &mut self.kind {
+            StepLog { message } => *message = HIDDEN.into(),
+            StepRetry { error, .. } | StepEnd { error: Some(error), .. } | CompositionExit { error: Some(error), .. } => {
+                error.message = HIDDEN.into();
+            }
+            HttpRequest(request) => (request.url, request.error) = (HIDDEN.into(), None),
+            _ => {}
+        }
+    }
+}
+
+/// An event with the value that goes with it: a node's input or output, or a wait's payload.
+#[derive(Debug)]
+pub(crate) struct Happening {
+    pub(crate) event: Event,
+    pub(super) value: Option<Handed>,
+}

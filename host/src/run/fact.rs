@@ -1,0 +1,70 @@
+//! What a run's journal holds: only what the machine cannot work out for itself.
+//!
+//! These types are the stored format, encoded by position. Add variants at the end, and change none.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::step::{Note, Path};
+use crate::{Digest, Failure, FailureCode, Json, Millis};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    pub(crate) at: Millis,
+    pub(crate) fact: Fact,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Fact {
+    /// Always the first.
+    Started(Box<Start>),
+    /// A task gave its value: a step's output, or that of an expression, a check or a link.
+    Returned { step: Path, value: Json },
+    /// A task failed; for good, unless there is a time to try again.
+    Failed { step: Path, code: FailureCode, message: String, retry_at: Option<Millis> },
+    Suspended { step: Path, payload: Json },
+    NeedsApproval { step: Path, request: Json },
+    Noted { step: Path, note: Note },
+    /// The step's timer ran out.
+    Fired { step: Path },
+    Answered { step: Path, answer: Json, by: Arc<str> },
+    /// A signal joined the queue of its name.
+    Signalled { name: Arc<str>, data: Json, by: Arc<str> },
+    /// The oldest queued signal of that name answered the oldest wait for it, or was dropped for this reason.
+    Delivered { name: Arc<str>, problem: Option<String> },
+    Cancelled,
+    /// The host stopped on purpose while tasks were under way.
+    Paused,
+    /// A host took over tasks that another had left unfinished.
+    Recovered,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Start {
+    pub(crate) input: Json,
+    /// Secret. Wait ids, links and idempotency keys are derived from it.
+    pub(crate) seed: [u8; 32],
+    pub(crate) tenant: Option<Arc<str>>,
+    /// The tenant's plugins as they were at the start.
+    pub(crate) plugins: BTreeMap<String, Digest>,
+    pub(crate) legacy: Legacy,
+}
+
+/// What a retry takes over from the run that it repeats.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Legacy {
+    pub(crate) run_id: Option<Arc<str>>,
+    pub(crate) results: BTreeMap<Path, Reused>,
+    pub(crate) keys: BTreeMap<Path, [u8; 16]>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Reused {
+    /// Where set, the result holds only for this input.
+    pub(crate) input: Option<Digest>,
+    pub(crate) result: Result<Json, Failure>,
+    /// Whether the result is an answer, which is handed on differently.
+    pub(crate) answered: bool,
+}

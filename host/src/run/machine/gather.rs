@@ -1,0 +1,145 @@
+//! Fanning out and joining: `parallel` and `foreach`.
+//!
+//! A `foreach` has `concurrency` slots. An element gives up its slot while it only waits, and has to get one
+//! back before it goes on, so that a thousand answers at once do not start a thousand steps.
+
+use indexmap::IndexMap;
+
+use super::flow::LaneEnd;
+use super::frame::{Frame, Gather, ListName, Phase};
+use super::{Machine, Move};
+use crate::Json;
+use crate::run::handoff::Handed;
+use crate::step::Path;
+use crate::workflow::plan::Kind;
+
+impl Machine {
+    pub(super) fn fan_out(&mut self, path: &Path, members: usize) {
+        let gather = Gather { outputs: vec![Json::null(); members], ..Gather::default() };
+        self.set_phase(path, Phase::Gathering(Box::new(gather)));
+        for member in 0..members as u32 {
+            self.open_scoped_lane(path, ListName::Member(member), self.frame(path).input.clone());
+        }
+    }
+
+    pub(super) fn spread(&mut self, path: &Path, items: &Json) {
+        let gather = Gather { items: items.elements().collect(), ..Gather::default() };
+        self.set_phase(path, Phase::Gathering(Box::new(gather)));
+        self.go_on_gathering(path);
+    }
+
+    pub(super) fn gather(&mut self, path: &Path, end: LaneEnd) {
+        let gather = self.gathering(path);
+        gather.outputs[end.list.lane() as usize] = end.output;
+        match end.list {
+            ListName::Member(_) => gather.results.push(end.results),
+            _ => gather.slots_taken -= u32::from(end.had_slot),
+        }
+        self.go_on_gathering(path);
+    }
+
+    fn go_on_gathering(&mut self, path: &Path) {
+        self.fill_slots(path);
+        if !self.frame(path).lanes.is_empty() {
+            return self.agenda.push_back(Move::Settle(path.clone()));
+        }
+        let Gather { outputs, results, .. } = std::mem::take(self.gathering(path));
+        let Frame { node, scope, .. } = *self.frame(path);
+        results.iter().for_each(|results| self.state.scopes.record_all(scope, results));
+        let output = match &self.plan.node(node).kind {
+            Kind::Parallel(members) => {
+                Json::of(&members.iter().map(|id| &self.plan.node(*id).id).zip(outputs).collect::<IndexMap<_, _>>())
+            }
+            _ => Json::of(&outputs),
+        };
+        self.succeed(path, output, false);
+    }
+
+    /// Gives the free slots of a `foreach` to elements that have been answered, and then to new ones.
+    fn fill_slots(&mut self, path: &Path) {
+        while self.has_free_slot(path) {
+            let gather = self.gathering(path);
+            if let Some(answered) = gather.queue.pop_front() {
+                if self.state.frames.contains_key(&answered) && self.take_slots(&answered) {
+                    self.agenda.push_back(Move::Wake(answered));
+                }
+            } else if let Some(item) = gather.items.pop_front() {
+                let index = gather.outputs.len() as u32;
+                gather.outputs.push(Json::null());
+                gather.slots_taken += 1;
+                self.open_scoped_lane(path, ListName::Element(index), Handed::bare(item));
+            } else {
+                break;
+            }
+        }
+    }
+
+    /// Gets a slot for each element around a frame. Where one has none free, joins the line there.
+    pub(super) fn take_slots(&mut self, path: &Path) -> bool {
+        for (foreach, index) in self.elements_around(path).into_iter().rev() {
+            if self.frame(&foreach).lanes[&index].has_slot {
+                continue;
+            }
+            if !self.has_free_slot(&foreach) {
+                self.gathering(&foreach).queue.push_back(path.clone());
+                return false;
+            }
+            self.set_slot(&foreach, index, true);
+        }
+        true
+    }
+
+    pub(super) fn settle(&mut self, path: &Path) {
+        for (foreach, index) in self.elements_around(path) {
+            let lane = &self.frame(&foreach).lanes[&index];
+            if !lane.has_slot || !self.is_suspended(&lane.current) {
+                break;
+            }
+            self.set_slot(&foreach, index, false);
+            self.fill_slots(&foreach);
+        }
+    }
+
+    /// Whether all that the node has under way is waiting for an answer.
+    pub(crate) fn is_suspended(&self, path: &str) -> bool {
+        let Some(frame) = self.state.frames.get(path) else { return false };
+        match (&frame.phase, &self.plan.node(frame.node).kind) {
+            (Phase::Waiting { .. }, _) => true,
+            (Phase::Gathering(gather), Kind::Foreach { .. }) => gather.slots_taken == 0,
+            (Phase::Closed(_), _) => false,
+            _ => !frame.lanes.is_empty() && frame.lanes.values().all(|lane| self.is_suspended(&lane.current)),
+        }
+    }
+
+    /// Each `foreach` around a frame, from the inside out, with the index of the element that the frame is in.
+    /// A `notify` is no part of its element's work.
+    fn elements_around(&self, path: &Path) -> Vec<(Path, u32)> {
+        std::iter::successors(self.frame(path).parent.as_ref(), |(owner, _)| self.frame(owner).parent.as_ref())
+            .map(|parent| (parent, self.frame(&parent.0).lanes[&parent.1].list))
+            .take_while(|(_, list)| *list != ListName::Notify)
+            .filter(|(_, list)| matches!(list, ListName::Element(_)))
+            .map(|(parent, _)| parent.clone())
+            .collect()
+    }
+
+    fn has_free_slot(&self, path: &Path) -> bool {
+        let frame = self.frame(path);
+        match (&frame.phase, &self.plan.node(frame.node).kind) {
+            (Phase::Gathering(gather), Kind::Foreach { concurrency, .. }) => gather.slots_taken < *concurrency,
+            _ => false,
+        }
+    }
+
+    fn set_slot(&mut self, foreach: &Path, index: u32, has_slot: bool) {
+        self.frame_mut(foreach).lanes.entry(index).and_modify(|lane| lane.has_slot = has_slot);
+        let taken = &mut self.gathering(foreach).slots_taken;
+        *taken = if has_slot { *taken + 1 } else { *taken - 1 };
+    }
+
+    fn gathering(&mut self, path: &Path) -> &mut Gather {
+        match &mut self.frame_mut(path).phase {
+            Phase::Gathering(gather) => gather,
+            phase => unreachable!("{path} has members or elements, but is {phase:?}"),
+        }
+    }
+}

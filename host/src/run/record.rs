@@ -1,0 +1,244 @@
+//! A run as users see it.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use serde::de::IntoDeserializer;
+use serde::{Deserialize, Serialize};
+
+use super::event::HIDDEN;
+use super::{EventKind, Happening, Machine, StepKind};
+use crate::json::present;
+use crate::step::Path;
+use crate::{Digest, Error, ErrorCode, Failure, Json, Millis, Tokens};
+
+/// Where a run, or one of its steps, stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    /// It is executing, or sleeping.
+    Running,
+    /// A wait is open and no step is executing.
+    Suspended,
+    /// It ended with a result.
+    Success,
+    /// It ended with an error.
+    Failed,
+    /// It was stopped.
+    Cancelled,
+}
+
+impl Status {
+    /// Every status.
+    pub const ALL: [Self; 5] = [Self::Running, Self::Suspended, Self::Success, Self::Failed, Self::Cancelled];
+
+    /// Whether it will never change again.
+    pub fn is_finished(self) -> bool {
+        !matches!(self, Self::Running | Self::Suspended)
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl FromStr for Status {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let status: Result<_, serde::de::value::Error> = Self::deserialize(text.to_lowercase().into_deserializer());
+        status.map_err(|error| ErrorCode::InvalidInput.because(format!("no such status: {error}")))
+    }
+}
+
+/// The record of a run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Run {
+    /// The run's id.
+    pub run_id: Arc<str>,
+    /// Its workflow's id.
+    pub workflow_id: Arc<str>,
+    /// The version of the workflow that it is pinned to.
+    pub version: Digest,
+    /// Where it stands.
+    pub status: Status,
+    /// What it was started with.
+    pub input_data: Json,
+    /// The last node's output, once the run has succeeded.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    pub result: Option<Json>,
+    /// Why it failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Failure>,
+    /// The undos that failed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub undo_failed: Vec<Failure>,
+    /// The step of the oldest open wait.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub suspended_step: Option<Arc<str>>,
+    /// The payload of the oldest open wait.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    pub suspend_payload: Option<Json>,
+    /// The open waits, oldest first.
+    pub waits: Vec<Wait>,
+    /// Every node that has begun, by path, where the caller asked for them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub steps: Option<IndexMap<Arc<str>, StepRecord>>,
+    /// The tenant that it runs for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tenant: Option<Arc<str>>,
+    /// The run that it repeats.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry_of: Option<Arc<str>>,
+    /// When it began.
+    pub started_at: Millis,
+    /// When its next timer runs out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wake_at: Option<Millis>,
+    /// When it ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ended_at: Option<Millis>,
+}
+
+/// An open wait.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Wait {
+    /// Unguessable, and good for one answer.
+    pub id: String,
+    /// The path of the step that waits.
+    pub step: Arc<str>,
+    /// What the step wants the answerer to see.
+    pub payload: Json,
+    /// The JSON Schema that the answer has to meet.
+    pub schema: Json,
+    /// When it opened.
+    pub suspended_at: Millis,
+    /// When it times out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout_at: Option<Millis>,
+    /// The signal that also answers it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signal: Option<Arc<str>>,
+    /// Whether the payload is an HTTP request that the host will send once it is approved.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub request: bool,
+}
+
+/// The record of one node in a run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct StepRecord {
+    /// Where it stands.
+    pub status: Status,
+    /// Its input.
+    pub payload: Json,
+    /// Its output, once it has succeeded.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    pub output: Option<Json>,
+    /// Why it failed, or why its last try did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Box<Failure>>,
+    /// What it last suspended with.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    pub suspend_payload: Option<Json>,
+    /// How often it was tried.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attempts: Option<u32>,
+    /// When it began.
+    pub started_at: Millis,
+    /// When it last suspended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub suspended_at: Option<Millis>,
+    /// When it ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ended_at: Option<Millis>,
+    /// Who last answered it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answered_by: Option<Arc<str>>,
+    /// What an `llm` node used, over all its tries.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tokens: Option<Tokens>,
+    #[serde(skip)]
+    knows_link: bool,
+}
+
+impl Run {
+    /// Blanks what `notify` steps were given and gave, for a reader who must not learn the link to a wait.
+    pub fn hide_links(&mut self) {
+        for step in self.steps.iter_mut().flat_map(IndexMap::values_mut).filter(|step| step.knows_link) {
+            step.payload = Json::of(HIDDEN);
+            step.output = step.output.take().map(|_| Json::of(HIDDEN));
+            if let Some(error) = &mut step.error {
+                error.message = HIDDEN.into();
+            }
+        }
+    }
+}
+
+/// Builds the records of a run's steps from its events.
+#[derive(Default)]
+pub(crate) struct History {
+    pub(super) steps: IndexMap<Path, StepRecord>,
+}
+
+impl History {
+    pub(crate) fn absorb(&mut self, Happening { event, value }: Happening) {
+        let Some(path) = event.step else { return };
+        let value = value.map(|value| value.value());
+        if let EventKind::StepStart { .. } | EventKind::CompositionEnter { .. } = event.kind {
+            let step = StepRecord {
+                status: Status::Running,
+                payload: value.unwrap_or_else(Json::null),
+                output: None,
+                error: None,
+                suspend_payload: None,
+                attempts: (event.kind == EventKind::StepStart { kind: StepKind::Run }).then_some(1),
+                started_at: event.at,
+                suspended_at: None,
+                ended_at: None,
+                answered_by: None,
+                tokens: None,
+                knows_link: event.knows_link,
+            };
+            self.steps.insert(path, step);
+            return;
+        }
+        let Some(step) = self.steps.get_mut(&path) else { return };
+        match event.kind {
+            EventKind::StepEnd { status, error } | EventKind::CompositionExit { status, error, .. } => {
+                (step.status, step.output, step.error) = (status, value, error.map(Box::new));
+                step.ended_at = Some(event.at);
+            }
+            EventKind::StepRetry { attempt, error, .. } => {
+                (step.attempts, step.error) = (Some(attempt + 1), Some(Box::new(error)));
+            }
+            EventKind::WaitOpen { .. } => (step.suspend_payload, step.suspended_at) = (value, Some(event.at)),
+            EventKind::WaitAnswer { answered_by, .. } => step.answered_by = Some(answered_by),
+            EventKind::LlmTokens(used) => {
+                let total = step.tokens.get_or_insert_default();
+                total.input = total.input.saturating_add(used.input);
+                total.output = total.output.saturating_add(used.output);
+            }
+            _ => {}
+        }
+    }
+
+    /// The whole record of the run that `machine` has reached.
+    pub(crate) fn into_run(mut self, machine: &Machine) -> Run {
+        for (path, step) in &mut self.steps {
+            if step.status == Status::Running && machine.is_suspended(path) {
+                step.status = Status::Suspended;
+            }
+        }
+        Run { steps: Some(self.steps), ..machine.record() }
+    }
+}
