@@ -1,6 +1,7 @@
 //! JSON as exact text: checked once where it enters, then shared by reference.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 use std::sync::{Arc, LazyLock};
@@ -50,6 +51,19 @@ pub(crate) enum JsonKind {
     Object,
 }
 
+impl fmt::Display for JsonKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Null => "nothing",
+            Self::Boolean => "a boolean",
+            Self::Number => "a number",
+            Self::String => "text",
+            Self::Array => "an array",
+            Self::Object => "an object",
+        })
+    }
+}
+
 impl Json {
     /// Checks `text` and drops the white space between its tokens.
     pub fn parse(text: impl Into<String>) -> Result<Self, JsonError> {
@@ -88,7 +102,11 @@ impl Json {
     /// The member of that name, if this is an object that has one.
     pub fn get(&self, key: &str) -> Option<Json> {
         let (_, member) = self.members().filter(|(name, _)| name == key).last()?;
-        Some(Self::trusted(member[string_end(member.as_bytes(), 0) + 1..].into()))
+        Some(Self::value_of(member))
+    }
+
+    fn value_of(member: &str) -> Json {
+        Self::trusted(member[string_end(member.as_bytes(), 0) + 1..].into())
     }
 
     /// Wraps text that is known to be one compact, well-formed value.
@@ -137,6 +155,26 @@ impl Json {
             at += 1;
         }
         (deepest, values)
+    }
+
+    /// Whether the two differ in nothing but the order and the spelling of keys and strings.
+    pub(crate) fn means_the_same_as(&self, other: &Json) -> bool {
+        let fields = |json: &Json| -> BTreeMap<String, Json> {
+            json.members().map(|(key, member)| (key.into_owned(), Self::value_of(member))).collect()
+        };
+        let all_same = |ours: Vec<Json>, theirs: Vec<Json>| {
+            ours.len() == theirs.len() && ours.iter().zip(&theirs).all(|(a, b)| a.means_the_same_as(b))
+        };
+        match (self.kind(), other.kind()) {
+            _ if self == other => true,
+            (JsonKind::String, JsonKind::String) => self.to::<String>().ok() == other.to().ok(),
+            (JsonKind::Array, JsonKind::Array) => all_same(self.elements().collect(), other.elements().collect()),
+            (JsonKind::Object, JsonKind::Object) => {
+                let (ours, theirs) = (fields(self), fields(other));
+                ours.keys().eq(theirs.keys()) && all_same(ours.into_values().collect(), theirs.into_values().collect())
+            }
+            _ => false,
+        }
     }
 
     /// The elements of an array; none for any other value.

@@ -2,17 +2,23 @@
 
 mod clock;
 mod digest;
+mod engine;
 mod error;
+mod host;
 mod json;
 mod run;
 mod sandbox;
 mod step;
+pub mod store;
 mod tls;
 pub mod workflow;
 
 pub use clock::Millis;
 pub use digest::Digest;
 pub use error::{Error, ErrorCode, Failure, FailureCode, Result};
+pub use engine::Native;
+pub use host::{Host, HostBuilder, Page, call};
+pub use store::{Filter, MemoryStore, SqliteStore, Store};
 pub use json::{Json, JsonError};
 pub use sandbox::compile_child;
 pub use step::{Context, Request, StepError, Tokens};

@@ -87,6 +87,11 @@ impl Context {
     pub fn step_result(&self, id: &str) -> Option<&Json> {
         self.results.iter().find_map(|scope| scope.get(id))
     }
+
+    /// For a native step to return as its error: parks the run until someone answers.
+    pub fn suspend(&self, payload: Json) -> StepError {
+        StepError { suspension: Some(payload), ..StepError::new("the step suspended") }
+    }
 }
 
 /// How an execution ended.
@@ -108,6 +113,8 @@ pub struct StepError {
     pub(crate) message: String,
     pub(crate) permanent: bool,
     pub(crate) retry_after: Option<Duration>,
+    /// Set where a native step has not failed, but suspends with this payload.
+    pub(crate) suspension: Option<Json>,
 }
 
 impl StepError {
@@ -131,7 +138,7 @@ impl StepError {
     pub(crate) fn of(code: FailureCode, message: impl Into<String>) -> Self {
         use FailureCode::{Denied, Diverged, InvalidInput, UndeclaredSuspend};
         let permanent = matches!(code, InvalidInput | UndeclaredSuspend | Denied | Diverged);
-        Self { code, message: message.into(), permanent, retry_after: None }
+        Self { code, message: message.into(), permanent, retry_after: None, suspension: None }
     }
 }
 

@@ -31,6 +31,11 @@ impl Handed {
         }
     }
 
+    /// `output` itself, unless it only repeats this input: then the two share one copy.
+    pub(super) fn share(&self, output: Json) -> Json {
+        if output == self.top { self.top.clone() } else { output }
+    }
+
     pub(super) fn seal(&mut self) {
         self.under = None;
     }

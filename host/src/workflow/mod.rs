@@ -43,9 +43,9 @@ struct Version {
 }
 
 impl Workflow {
-    /// `blobs` holds every component and program that the plan names.
-    pub(crate) fn new(plan: Plan, blobs: HashMap<Digest, Bytes>) -> Self {
-        Self::with_origin(plan, blobs, None)
+    /// A version as a store gives it back.
+    pub(crate) fn stored(plan: Arc<Plan>, digest: Digest, blobs: HashMap<Digest, Bytes>) -> Self {
+        Self(Arc::new(Version { plan, digest, blobs, origin: None }))
     }
 
     fn with_origin(plan: Plan, mut blobs: HashMap<Digest, Bytes>, origin: Option<(Source, Vec<PathBuf>)>) -> Self {
@@ -92,7 +92,7 @@ impl Workflow {
     }
 
     /// All that a store must hold for a run to outlive its files: the code, and the plan under the version.
-    pub(crate) fn blobs(&self) -> &HashMap<Digest, Bytes> {
+    pub fn blobs(&self) -> &HashMap<Digest, Bytes> {
         &self.0.blobs
     }
 }

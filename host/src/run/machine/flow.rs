@@ -229,6 +229,7 @@ impl Machine {
     /// Ends a node with an output, which is an answer to its wait if `answered`.
     pub(super) fn succeed(&mut self, path: &Path, output: Json, answered: bool) {
         let plan = self.plan.clone();
+        let output = self.frame(path).input.share(output);
         let ending = Ending::Success(output.clone());
         let phase = self.conclude(path, &ending);
         let frame = self.state.frames.remove(path).expect("the frame is under way");

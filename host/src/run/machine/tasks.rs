@@ -18,7 +18,7 @@ pub(crate) enum Task {
     /// Evaluate one of the node's expressions, or check a workflow's input or output against its schema.
     Ask { node: NodeId, question: Question, input: Handed, round: Option<(u32, Json)>, context: Context },
     /// Give the URL that answers this wait, once the wait is durable.
-    Link { wait: String, key: String },
+    Link { run: Arc<str>, wait: String, key: String },
 }
 
 impl Machine {
@@ -41,7 +41,7 @@ impl Machine {
             }
             Phase::Waiting { wait, .. } => {
                 let wait = self.wait_id(*wait);
-                Task::Link { key: self.link_key(&wait), wait }
+                Task::Link { run: self.run_id.clone(), key: self.link_key(&wait), wait }
             }
             _ => {
                 if let Some(sees) = self.plan.node(node).step().and_then(|step| step.sees.as_ref()) {

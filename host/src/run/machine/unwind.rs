@@ -50,6 +50,10 @@ impl Machine {
         self.state.ending.is_none()
     }
 
+    pub(crate) fn has_undos(&self) -> bool {
+        !self.state.unwinding.pending.is_empty()
+    }
+
     pub(super) fn recovered(&mut self) {
         let unwinding = &mut self.state.unwinding;
         unwinding.crashes += u32::from(!std::mem::take(&mut unwinding.paused));

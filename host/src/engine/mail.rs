@@ -1,0 +1,86 @@
+//! Orders for a run that another host owns.
+//!
+//! Only a run's owner writes to it. Anyone else leaves a letter in the store, and the owner writes its verdict
+//! into the same entry. Nothing is acknowledged before that verdict, so of two answers only one ever wins.
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, sleep};
+
+use super::order::{Amendment, Order, Verdict};
+use super::{Engine, POLL};
+use crate::store::{Change, damaged};
+use crate::{ErrorCode, Millis, Result, clock};
+
+const PREFIX: &str = "letter/";
+
+/// Longer than a dead host's claims take to lapse.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// A letter this old was left by a sender that died.
+const STALE: Millis = 120_000;
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Letter {
+    Asking(Amendment),
+    Answered(Result<()>),
+}
+
+impl Letter {
+    pub(super) async fn read(engine: &Engine, key: &str) -> Result<Option<Self>> {
+        let letter = engine.store.get(key).await?.map(|bytes| serde_json::from_slice(&bytes));
+        letter.transpose().map_err(|error| damaged(format!("a letter does not read back ({error})")))
+    }
+
+    pub(super) fn to_bytes(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("a letter is plain data")
+    }
+}
+
+/// Has the run's owner carry out an amendment, and returns its verdict.
+pub(super) async fn send(engine: &Arc<Engine>, run: &Arc<str>, amendment: Amendment) -> Result<()> {
+    let key = format!("{PREFIX}{}/{:x}/{run}", clock::now(), rand::random::<u64>());
+    engine.store.update(vec![Change::put(&key, Letter::Asking(amendment).to_bytes())]).await?;
+    let verdict = await_verdict(engine, run, &key).await;
+    if let Err(error) = engine.store.update(vec![Change::remove(key)]).await {
+        tracing::debug!(%error, "a letter was left to go stale");
+    }
+    verdict
+}
+
+async fn await_verdict(engine: &Arc<Engine>, run: &Arc<str>, key: &str) -> Result<()> {
+    let began = Instant::now();
+    while began.elapsed() < PATIENCE {
+        // If the owner has left meanwhile, this host takes its place and reads the letter itself.
+        let handled = engine.dispatch(run, Order::Letter(key.into()), Some(began)).await;
+        match (Letter::read(engine, key).await?, handled) {
+            (Some(Letter::Answered(verdict)), _) => return verdict,
+            (_, Verdict::Done(Err(error))) => return Err(error),
+            _ => sleep(POLL).await,
+        }
+    }
+    let message = format!("the host that drives run {run} has not responded for 30 s; see whether it is stopped or stuck");
+    Err(ErrorCode::Unavailable.because(message))
+}
+
+/// Brings letters to the drivers of this host, for as long as it lives.
+pub(super) async fn deliver(engine: Weak<Engine>) {
+    loop {
+        sleep(2 * POLL).await;
+        let Some(engine) = engine.upgrade().filter(|engine| !engine.is_closed()) else { return };
+        if engine.active.lock().is_empty() {
+            continue;
+        }
+        // Drivers report a store that is out of reach.
+        for key in engine.store.keys(PREFIX).await.unwrap_or_default() {
+            let [sent, _, run] = key[PREFIX.len()..].splitn(3, '/').collect::<Vec<_>>()[..] else { continue };
+            if sent.parse().is_ok_and(|sent: Millis| sent + STALE < clock::now()) {
+                let _ = engine.store.update(vec![Change::remove(&key)]).await;
+            } else {
+                engine.tell_if_active(run, Order::Letter(key.clone()));
+            }
+        }
+    }
+}

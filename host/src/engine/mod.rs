@@ -1,0 +1,250 @@
+//! Drives runs: carries out the machine's commands on the sandbox and the store.
+
+mod driver;
+mod journal;
+mod mail;
+mod native;
+mod order;
+mod perform;
+mod replay;
+mod setting;
+mod sweeper;
+mod tasks;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use bytes::Bytes;
+use parking_lot::{Mutex, RwLock};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, sleep};
+use tokio_util::task::TaskTracker;
+
+use crate::sandbox::Sandbox;
+use crate::store::{Claim, Row, Store, damaged};
+use crate::workflow::plan::Plan;
+use crate::{Digest, Error, ErrorCode, Event, Result, Run, Status, Workflow};
+use order::{Caller, Message, Verdict, has_passed};
+
+pub use native::Native;
+pub(crate) use order::{Amendment, Deadline, NewRun, Order};
+pub(crate) use replay::{Replay, no_such_run};
+
+/// How often a run that another host drives is looked at.
+pub(crate) const POLL: Duration = Duration::from_millis(10);
+
+/// What is escaped where a name becomes one segment of a URL's path.
+pub(crate) const PATH_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+
+const CACHED_PLANS: usize = 1024;
+
+/// Told of an event, and of whose it is.
+pub(crate) type Watcher<Of> = Arc<dyn Fn(&Of, &Event) + Send + Sync>;
+
+pub(crate) struct Options {
+    pub(crate) secrets: Arc<HashMap<String, String>>,
+    pub(crate) public_url: String,
+    pub(crate) max_active: usize,
+    pub(crate) sweeps: bool,
+    pub(crate) on_progress: Option<Watcher<str>>,
+    pub(crate) on_event: Option<Watcher<Row>>,
+}
+
+pub(crate) struct Engine {
+    pub(crate) store: Arc<dyn Store>,
+    pub(crate) sandbox: Sandbox,
+    pub(crate) options: Options,
+    /// The inbox of each run's driver.
+    active: Mutex<HashMap<Arc<str>, mpsc::UnboundedSender<Message>>>,
+    drivers: TaskTracker,
+    closed: AtomicBool,
+    plans: RwLock<HashMap<Digest, Arc<Plan>>>,
+    natives: RwLock<HashMap<String, Native>>,
+}
+
+impl Engine {
+    pub(crate) fn start(store: Arc<dyn Store>, sandbox: Sandbox, options: Options, natives: HashMap<String, Native>) -> Arc<Self> {
+        let engine = Arc::new(Self {
+            store,
+            sandbox,
+            options,
+            active: Mutex::default(),
+            drivers: TaskTracker::new(),
+            closed: AtomicBool::new(false),
+            plans: RwLock::default(),
+            natives: RwLock::new(natives),
+        });
+        tokio::spawn(mail::deliver(Arc::downgrade(&engine)));
+        if engine.options.sweeps {
+            tokio::spawn(sweeper::sweep(Arc::downgrade(&engine)));
+        }
+        engine
+    }
+
+    /// Carries out an order, wherever the run's owner is, and returns the run once it has ended or been
+    /// suspended, or as it is at the deadline.
+    pub(crate) async fn submit(self: &Arc<Self>, run: &Arc<str>, order: Order, deadline: Deadline) -> Result<Run> {
+        loop {
+            if let Verdict::Done(result) = self.dispatch(run, order.clone(), deadline).await {
+                return result.map(|run| *run);
+            }
+            match &order {
+                Order::Change(amendment) => Box::pin(mail::send(self, run, amendment.clone())).await?,
+                Order::Start(new) => match Box::pin(Replay::latest(self, run)).await {
+                    // Its owner is only just starting it, and may yet die before that is written.
+                    Err(Error { code: ErrorCode::NotFound, .. }) => {
+                        sleep(POLL).await;
+                        continue;
+                    }
+                    existing => new.is_repeat_of(&existing?.machine)?,
+                },
+                Order::Drive | Order::Letter(_) => {}
+            }
+            return Box::pin(self.watch(run, deadline)).await;
+        }
+    }
+
+    /// Follows a run until it has ended or been suspended, taking it over if its owner leaves or dies.
+    pub(crate) async fn watch(self: &Arc<Self>, run: &Arc<str>, deadline: Deadline) -> Result<Run> {
+        let mut replay = Replay::latest(self, run).await?;
+        while replay.machine.status() == Status::Running && !has_passed(deadline) {
+            if let Verdict::Done(result) = self.dispatch(run, Order::Drive, deadline).await {
+                return result.map(|run| *run);
+            }
+            sleep(2 * POLL).await;
+            replay.catch_up(self, None).await?;
+        }
+        Ok(replay.machine.record())
+    }
+
+    /// Drives a run that has no live owner until it has ended or been suspended. `None` if it has one.
+    pub(crate) async fn adopt(self: &Arc<Self>, run: &Arc<str>) -> Option<Result<Run>> {
+        match self.dispatch(run, Order::Drive, None).await {
+            Verdict::Done(result) => Some(result.map(|run| *run)),
+            _ => None,
+        }
+    }
+
+    /// Gives an order to the run's driver on this host, starting one if there is none.
+    async fn dispatch(self: &Arc<Self>, run: &Arc<str>, order: Order, deadline: Deadline) -> Verdict {
+        loop {
+            let (reply, verdict) = oneshot::channel();
+            if let Err(refusal) = self.hand_over(run, order.clone(), Caller { deadline, reply }) {
+                return Verdict::Done(Err(refusal));
+            }
+            match verdict.await.unwrap_or_else(|_| Verdict::Done(Err(stopped()))) {
+                Verdict::Again => {}
+                verdict => return verdict,
+            }
+        }
+    }
+
+    fn hand_over(self: &Arc<Self>, run: &Arc<str>, order: Order, caller: Caller) -> Result<()> {
+        // A driver takes itself off this list before it empties its inbox, so no order is left in one.
+        let mut active = self.active.lock();
+        if self.is_closed() {
+            return Err(ErrorCode::Unavailable.because("the host is shutting down"));
+        }
+        if let Some(inbox) = active.get(run) {
+            return inbox.send(Message::Order(order, caller)).map_err(|_| stopped());
+        }
+        if active.len() >= self.options.max_active && matches!(order, Order::Start(_)) {
+            let message = format!("the host is driving {} runs, which is its limit; try again shortly", active.len());
+            return Err(ErrorCode::Overloaded.because(message));
+        }
+        let (sender, inbox) = mpsc::unbounded_channel();
+        active.insert(run.clone(), sender.clone());
+        let driver = self.drivers.track_future(driver::drive(self.clone(), run.clone(), (order, caller), (sender, inbox)));
+        drop(active);
+        tokio::spawn(driver);
+        Ok(())
+    }
+
+    fn tell_if_active(&self, run: &str, order: Order) {
+        if let Some(inbox) = self.active.lock().get(run) {
+            let _ = inbox.send(Message::Order(order, Caller { deadline: Some(Instant::now()), reply: oneshot::channel().0 }));
+        }
+    }
+
+    /// Deletes a run if its row passes, and returns whether it did; `None` if the run has a live owner.
+    pub(crate) async fn delete_if(&self, run: &Arc<str>, passes: impl Fn(&Row) -> bool) -> Result<Option<bool>> {
+        let deleted = match self.store.claim(run, false).await? {
+            Claim::Busy => return Ok(None),
+            Claim::Vacant => Err(no_such_run(run)),
+            Claim::Held(stored) if passes(&stored.row) => self.store.delete(run).await.map(|()| true),
+            Claim::Held(_) => Ok(false),
+        };
+        self.store.release(run).await;
+        deleted.map(Some)
+    }
+
+    /// Takes no more orders, gives steps that are under way `grace` to end, and writes what is left.
+    pub(crate) async fn shut_down(&self, grace: Duration) {
+        let halt = Instant::now() + grace;
+        {
+            let active = self.active.lock();
+            self.closed.store(true, Ordering::Relaxed);
+            active.values().for_each(|inbox| drop(inbox.send(Message::Halt(halt))));
+        }
+        self.drivers.close();
+        self.drivers.wait().await;
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.closed.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn active_runs(&self) -> usize {
+        self.active.lock().len()
+    }
+
+    pub(crate) fn register(&self, name: String, native: Native) {
+        self.natives.write().insert(name, native);
+    }
+
+    fn native(&self, name: &str) -> Option<Native> {
+        self.natives.read().get(name).cloned()
+    }
+
+    pub(crate) async fn plan(&self, version: Digest) -> Result<Arc<Plan>> {
+        if let Some(plan) = self.plans.read().get(&version) {
+            return Ok(plan.clone());
+        }
+        let plan = serde_json::from_slice(&self.blob(version).await?);
+        let plan = Arc::new(plan.map_err(|error| damaged(format!("workflow version {version} does not read back ({error})")))?);
+        self.remember(version, &plan);
+        Ok(plan)
+    }
+
+    pub(crate) fn remember(&self, version: Digest, plan: &Arc<Plan>) {
+        let mut plans = self.plans.write();
+        if plans.len() >= CACHED_PLANS {
+            plans.clear();
+        }
+        plans.insert(version, plan.clone());
+    }
+
+    /// A version that the store holds, with all its code.
+    pub(crate) async fn stored_workflow(&self, version: Digest) -> Result<Workflow> {
+        let mut blobs = HashMap::new();
+        for name in self.store.blobs_of(version).await? {
+            blobs.insert(name, self.blob(name).await?);
+        }
+        if blobs.is_empty() {
+            return Err(ErrorCode::NotFound.because(format!("the store has no workflow version {version}")));
+        }
+        Ok(Workflow::stored(self.plan(version).await?, version, blobs))
+    }
+
+    async fn blob(&self, name: Digest) -> Result<Bytes> {
+        let blob = self.store.blob(name).await?.filter(|bytes| Digest::of(bytes) == name);
+        blob.ok_or_else(|| damaged(format!("the workflow or step {name} is missing or has changed")))
+    }
+}
+
+fn stopped() -> Error {
+    ErrorCode::Unavailable.because("the host stopped driving the run unexpectedly; it goes on from what is stored")
+}

@@ -1,0 +1,209 @@
+//! Carrying out the machine's tasks, each of which ends in a fact.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::setting::Setting;
+use crate::json::JsonKind;
+use crate::run::{Fact, Question, Task};
+use crate::sandbox::Execution;
+use crate::step::{Outcome, Reporter};
+use crate::workflow::access::Allow;
+use crate::workflow::plan::{Action, Expr, ExprForm, ExprRoot, Kind, Node, Retry, Sleep, Step};
+use crate::workflow::schema::Schemas;
+use crate::{Context, FailureCode, Json, Limits, Millis, Result, StepError, clock};
+
+/// An expression may have to produce a whole `foreach` list.
+const EXPRESSION_LIMITS: Limits = Limits { time: 30_000, memory: 1 << 30, output: 128 << 20, log: 1 << 20 };
+
+/// The share of a back-off that is left to chance, so that runs that failed together do not retry together.
+const JITTER: f64 = 0.2;
+
+/// The outer error is the host's own trouble, and the inner one the node's failure.
+type Attempt<T> = Result<Result<T, StepError>>;
+
+/// What an expression sees beside the context.
+#[derive(Serialize)]
+pub(crate) struct Operands {
+    pub(crate) input: Json,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) output: Option<Json>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) iteration: Option<u32>,
+}
+
+impl Setting {
+    pub(super) async fn perform(&self, task: Task, reporter: Reporter) -> Result<Fact> {
+        let step = reporter.step.clone();
+        let (outcome, retry) = match task {
+            Task::Execute { node, input, context } => {
+                let node = self.plan.node(node).step().expect("only steps are executed");
+                let attempt = context.attempt;
+                (self.execute(node, input.value(), context, reporter).await?, Some((node.retry, attempt)))
+            }
+            Task::Ask { node, question, input, round, context } => {
+                let (iteration, output) = round.unzip();
+                let operands = Operands { input: input.value(), output, iteration };
+                let answer = self.ask(self.plan.node(node), question, operands, context, reporter).await?;
+                (answer.map_or_else(Outcome::Failed, Outcome::Returned), None)
+            }
+            Task::Link { run, wait, key } => {
+                reporter.sync().await;
+                let run = percent_encoding::utf8_percent_encode(&run, super::PATH_SEGMENT);
+                let url = format!("{}/answer/{run}/{wait}/{key}", self.engine.options.public_url);
+                (Outcome::Returned(Json::of(&url)), None)
+            }
+        };
+        Ok(match outcome {
+            Outcome::Returned(value) => Fact::Returned { step, value },
+            Outcome::Suspended(payload) => Fact::Suspended { step, payload },
+            Outcome::NeedsApproval(request) => Fact::NeedsApproval { step, request },
+            Outcome::Failed(error) => {
+                let retry_at = retry.and_then(|(retry, attempt)| next_try(retry, attempt, &error));
+                Fact::Failed { step, code: error.code, message: error.message, retry_at }
+            }
+        })
+    }
+
+    async fn execute(&self, step: &Step, input: Json, context: Context, reporter: Reporter) -> Result<Outcome> {
+        if let Err(error) = check(&step.input, &input, FailureCode::InvalidInput) {
+            return Ok(Outcome::Failed(error));
+        }
+        let execution = self.execution(input, context, step.limits, step.allow.clone(), reporter);
+        let outcome = match &step.action {
+            Action::Run { code, .. } => self.engine.sandbox.execute(*code, self, execution).await?.outcome,
+            Action::Native(name) => Box::pin(self.call_native(name, execution)).await,
+            Action::Llm(llm) => {
+                let Execution { input, context, reporter, .. } = &execution;
+                let operands = Operands { input: input.clone(), output: None, iteration: None };
+                let prompt = match llm.messages.as_ref().or(llm.prompt.as_ref()) {
+                    Some(prompt) => self.evaluate(prompt, operands, context.clone(), reporter.clone()).await?.map(Some),
+                    None => Ok(None),
+                };
+                match prompt {
+                    Ok(prompt) => Box::pin(self.engine.sandbox.chat(llm, &step.output, prompt, execution)).await,
+                    Err(error) => Outcome::Failed(error.permanent()),
+                }
+            }
+            Action::Plugin(name) => {
+                Outcome::Failed(StepError::new(format!("this run has no tenant with a plugin named {name}")).permanent())
+            }
+        };
+        Ok(match outcome {
+            Outcome::Returned(output) => {
+                let checked = check(&step.output, &output, FailureCode::InvalidOutput);
+                checked.map_or_else(Outcome::Failed, |()| Outcome::Returned(output))
+            }
+            Outcome::Suspended(_) if step.suspend.is_none() => Outcome::Failed(StepError::of(
+                FailureCode::UndeclaredSuspend,
+                "the step suspended, but its node does not say what an answer does. With `suspend: next` the answer \
+                 finishes the step and goes to the one after it; with `suspend: again` the step runs again with it",
+            )),
+            other => other,
+        })
+    }
+
+    async fn call_native(&self, name: &str, Execution { input, context, limits, reporter, .. }: Execution) -> Outcome {
+        match self.engine.native(name) {
+            Some(native) => native.call(input, context, limits, reporter.sync().await).await,
+            None => Outcome::Failed(StepError::new(format!("this host has no native step named {name}")).permanent()),
+        }
+    }
+
+    fn execution(&self, input: Json, context: Context, limits: Limits, allow: Arc<Allow>, reporter: Reporter) -> Execution {
+        Execution { input, context, limits, allow, secrets: self.secrets.clone(), tenant: self.tenant.clone(), reporter }
+    }
+
+    async fn ask(&self, node: &Node, question: Question, operands: Operands, context: Context, reporter: Reporter) -> Attempt<Json> {
+        type Reading = fn(Json) -> Result<Json, String>;
+        let condition: Reading = |value| Ok(Json::of(&value.is_truthy()));
+        let (key, expr, read): (_, _, Reading) = match (&question, &node.kind) {
+            (Question::InputFits, Kind::Workflow { input, .. }) => {
+                return Ok(check(input, &operands.input, FailureCode::InvalidInput).map(|()| Json::null()));
+            }
+            (Question::OutputFits(value), Kind::Workflow { output, .. }) => {
+                return Ok(check(output, value, FailureCode::InvalidOutput).map(|()| Json::null()));
+            }
+            (Question::Items, Kind::Foreach { items, .. }) => ("foreach", Some(items), list),
+            (Question::When(arm), Kind::Branch { arms, .. }) => ("when", Some(&arms[*arm as usize].when), condition),
+            (Question::Until, Kind::Loop(repeat)) => ("until", repeat.until.as_ref(), condition),
+            (Question::WakeTime, Kind::Sleep(Sleep::Until(time))) => ("until", Some(time), instant),
+            (Question::Payload, Kind::Wait(wait)) => ("payload", wait.payload.as_ref(), Ok),
+            _ => ("with", node.with.as_ref(), Ok),
+        };
+        let expr = expr.expect("the machine asks only what a node has");
+        let value = self.evaluate(expr, operands, context, reporter).await?.map_err(|error| error.message);
+        Ok(value.and_then(read).map_err(|why| StepError::of(FailureCode::ExpressionFailed, format!("`{key}`: {why}"))))
+    }
+
+    pub(crate) async fn evaluate(&self, expr: &Expr, operands: Operands, context: Context, reporter: Reporter) -> Attempt<Json> {
+        let value = match &expr.form {
+            ExprForm::Path { root, keys } => {
+                let root = match root {
+                    ExprRoot::Input => Some(operands.input),
+                    ExprRoot::Output => operands.output,
+                    ExprRoot::InputData => Some(context.input_data),
+                    ExprRoot::ResumeData => context.resume_data,
+                };
+                keys.iter().try_fold(root.unwrap_or_else(Json::null), |value, key| match value.kind() {
+                    JsonKind::Null => Err(format!("cannot read `{key}` in `{}`: what comes before it is missing", expr.text.trim())),
+                    _ => Ok(value.get(key).unwrap_or_else(Json::null)),
+                })
+            }
+            ExprForm::Script(code) => {
+                let execution = self.execution(Json::of(&operands), context, EXPRESSION_LIMITS, Arc::default(), reporter);
+                match Box::pin(self.engine.sandbox.execute(*code, self, execution)).await?.outcome {
+                    Outcome::Returned(value) => Ok(value),
+                    Outcome::Failed(error) => Err(error.message),
+                    Outcome::Suspended(_) | Outcome::NeedsApproval(_) => Err("an expression cannot suspend".into()),
+                }
+            }
+        };
+        Ok(value.map_err(|why| StepError::of(FailureCode::ExpressionFailed, why)))
+    }
+}
+
+fn check(schemas: &Schemas, value: &Json, code: FailureCode) -> Result<(), StepError> {
+    let what = if code == FailureCode::InvalidInput { "input" } else { "output" };
+    schemas.check(value).map_err(|problem| StepError::of(code, format!("the {what} misses its schema: {problem}")))
+}
+
+fn list(value: Json) -> Result<Json, String> {
+    match value.kind() {
+        JsonKind::Array => Ok(value),
+        other => Err(format!("the expression has to give an array, and gave {other}")),
+    }
+}
+
+/// Reads Unix milliseconds or ISO text. As in JavaScript, a date alone is its midnight in UTC.
+fn instant(value: Json) -> Result<Json, String> {
+    let millis = match value.to::<String>() {
+        Ok(text) => {
+            let text = if text.len() == "2030-01-31".len() { format!("{text}T00:00Z") } else { text };
+            text.parse::<jiff::Timestamp>().ok().map(|time| time.as_millisecond() as f64)
+        }
+        Err(_) => value.to::<f64>().ok(),
+    };
+    let Some(millis) = millis else {
+        return Err(format!(
+            "the expression has to give Unix milliseconds, or ISO text with its offset such as \
+             \"2030-01-31T09:00:00Z\", and gave {:.80}",
+            value.as_str()
+        ));
+    };
+    Ok(Json::of(&clock::after(0, millis.ceil() as Millis)))
+}
+
+/// When to try again after try number `attempt` has failed, if at all.
+fn next_try(retry: Retry, attempt: u32, error: &StepError) -> Option<Millis> {
+    if error.permanent || attempt >= retry.attempts {
+        return None;
+    }
+    let base = retry.delay as f64 * retry.factor.powf(f64::from(attempt - 1));
+    let delay = base.min(retry.max_delay as f64 / (1.0 + JITTER)) * rand::random_range(1.0..=1.0 + JITTER);
+    let delay = if retry.delay == 0 { 0 } else { delay.ceil() as Millis };
+    // The clock is read in whole milliseconds, so one more keeps "no sooner than" true.
+    let asked = error.retry_after.map_or(0, |asked| clock::millis(asked) + 1);
+    Some(clock::after(clock::now(), delay.max(asked)))
+}

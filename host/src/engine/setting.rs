@@ -1,0 +1,74 @@
+//! All that a run's steps need from outside its journal: code, secrets and native steps.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+use super::Engine;
+use crate::run::Machine;
+use crate::sandbox::Blobs;
+use crate::workflow::access::{SecretName, Secrets};
+use crate::workflow::plan::{Action, Plan, Step};
+use crate::{Digest, ErrorCode, Result, Workflow};
+
+/// Shared by the tasks of one run.
+pub(crate) struct Setting {
+    pub(super) engine: Arc<Engine>,
+    pub(super) plan: Arc<Plan>,
+    /// For a run that is ahead of the disk, whose code the store may not have yet.
+    pub(super) workflow: Option<Workflow>,
+    pub(super) secrets: Secrets,
+    pub(super) tenant: Option<Arc<str>>,
+}
+
+impl Setting {
+    pub(super) async fn gather(engine: &Arc<Engine>, machine: &Machine, workflow: Option<Workflow>) -> Result<Self> {
+        Ok(Self { workflow, tenant: machine.start().tenant.clone(), ..Self::bare(engine, machine.plan()) })
+    }
+
+    /// For work that belongs to no run.
+    pub(crate) fn bare(engine: &Arc<Engine>, plan: &Arc<Plan>) -> Self {
+        let secrets = Secrets { host: engine.options.secrets.clone(), tenant: Arc::default() };
+        Self { engine: engine.clone(), plan: plan.clone(), workflow: None, secrets, tenant: None }
+    }
+
+    /// Refuses a run that this host could not see through, before anything of it is done.
+    pub(super) fn check(&self) -> Result<()> {
+        let workflow = self.plan.id();
+        for step in self.plan.steps() {
+            if let Some(missing) = secrets_of(step).find(|name| self.secrets.get(name).is_none()) {
+                return Err(ErrorCode::MissingSecret.because(match missing {
+                    SecretName::Host(name) => {
+                        format!("workflow {workflow} needs the secret {name}; set the variable WASMSTEP_SECRET_{name}")
+                    }
+                    SecretName::Tenant(name) => {
+                        format!("workflow {workflow} needs the tenant's secret {name}; run it for a tenant that has one")
+                    }
+                }));
+            }
+            if let Action::Native(name) = &step.action
+                && self.engine.native(name).is_none()
+            {
+                let message = format!("workflow {workflow} needs the native step {name}; run it in a program that has it");
+                return Err(ErrorCode::InvalidWorkflow.because(message));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn secrets_of(step: &Step) -> impl Iterator<Item = SecretName> {
+    let key = if let Action::Llm(llm) = &step.action { llm.key.as_ref() } else { None };
+    step.allow.http.iter().flat_map(|rule| rule.secrets()).chain(key.into_iter().flat_map(|key| key.secrets()))
+}
+
+#[async_trait]
+impl Blobs for Setting {
+    async fn get(&self, name: Digest) -> Result<Bytes> {
+        match self.workflow.as_ref().and_then(|workflow| workflow.blobs().get(&name)) {
+            Some(bytes) => Ok(bytes.clone()),
+            None => self.engine.blob(name).await,
+        }
+    }
+}

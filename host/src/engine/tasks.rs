@@ -1,0 +1,74 @@
+//! The tasks that one run has under way.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use futures::future::{AbortHandle, BoxFuture, abortable};
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
+
+use super::setting::Setting;
+use crate::Result;
+use crate::run::{Command, Fact, Machine};
+use crate::step::{Path, Report, Reporter};
+
+pub(super) struct Tasks {
+    reports: Arc<dyn Fn(Report) + Send + Sync>,
+    queued: VecDeque<Path>,
+    wanted: HashMap<Path, AbortHandle>,
+    /// Those that are wanted, and those that have been told to stop and have yet to.
+    running: FuturesUnordered<BoxFuture<'static, (Path, Option<Result<Fact>>)>>,
+}
+
+impl Tasks {
+    pub(super) fn new(reports: Arc<dyn Fn(Report) + Send + Sync>) -> Self {
+        Self { reports, queued: VecDeque::new(), wanted: HashMap::new(), running: FuturesUnordered::new() }
+    }
+
+    pub(super) fn obey(&mut self, command: Command) {
+        match command {
+            Command::Start(step) => self.queued.push_back(step),
+            Command::Stop(step) => self.wanted.remove(&step).iter().for_each(AbortHandle::abort),
+        }
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.running.is_empty()
+    }
+
+    /// Starts what is queued, once all that was told to stop has: an undo must not overlap what it cleans up after.
+    pub(super) fn launch(&mut self, machine: &Machine, setting: &Arc<Setting>) {
+        if self.running.len() > self.wanted.len() {
+            return;
+        }
+        while let Some(step) = self.queued.pop_front() {
+            let Some(task) = machine.task(&step).filter(|_| !self.wanted.contains_key(&step)) else { continue };
+            let (setting, reporter) = (setting.clone(), Reporter { step: step.clone(), run: self.reports.clone() });
+            let (work, handle) = abortable(async move { setting.perform(task, reporter).await });
+            self.wanted.insert(step.clone(), handle);
+            // A lone task runs on the driver's own, which saves a hand-over for every step of a plain chain.
+            self.running.push(if self.running.is_empty() && self.queued.is_empty() {
+                work.map(|outcome| (step, outcome.ok())).boxed()
+            } else {
+                let spawned = tokio::spawn(work.boxed());
+                spawned.map(|joined| (step, joined.map_or_else(|_| Some(Err(super::stopped())), Result::ok))).boxed()
+            });
+        }
+    }
+
+    /// Waits for a task to end, and returns its outcome if it was still wanted. Never ends while there is none.
+    pub(super) async fn next(&mut self) -> Option<Result<Fact>> {
+        let Some((step, outcome)) = self.running.next().await else { return std::future::pending().await };
+        self.wanted.remove(&step).and(outcome)
+    }
+
+    pub(super) fn stop_all(&mut self) {
+        self.wanted.drain().for_each(|(_, handle)| handle.abort());
+    }
+}
+
+impl Drop for Tasks {
+    fn drop(&mut self) {
+        self.stop_all();
+    }
+}

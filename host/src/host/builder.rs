@@ -1,0 +1,128 @@
+//! Setting a host up.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::Host;
+use crate::engine::{Engine, Options};
+use crate::sandbox::{Sandbox, SandboxOptions};
+use crate::store::{Row, Store};
+use crate::{Event, Native};
+
+const SECRET_PREFIX: &str = "WASMSTEP_SECRET_";
+
+/// The settings of a [`Host`] that is yet to be built.
+#[must_use]
+pub struct HostBuilder {
+    store: Arc<dyn Store>,
+    options: Options,
+    sandbox: SandboxOptions,
+    natives: HashMap<String, Native>,
+}
+
+impl HostBuilder {
+    pub(super) fn new(store: Arc<dyn Store>) -> Self {
+        let options = Options {
+            secrets: Arc::default(),
+            public_url: "http://127.0.0.1:7878".into(),
+            max_active: 10_000,
+            sweeps: true,
+            on_progress: None,
+            on_event: None,
+        };
+        let sandbox = SandboxOptions { cache: dirs::cache_dir().map(|cache| cache.join("wasmstep")), ..Default::default() };
+        Self { store, options, sandbox, natives: HashMap::new() }
+    }
+
+    /// Gives `${secrets.NAME}` a value. An empty value counts as none.
+    pub fn secret(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        let secret = Some((name.into(), value.into())).filter(|(_, value)| !value.is_empty());
+        Arc::make_mut(&mut self.options.secrets).extend(secret);
+        self
+    }
+
+    /// Takes each environment variable `WASMSTEP_SECRET_NAME` as the secret `NAME`.
+    pub fn secrets_from_env(self) -> Self {
+        std::env::vars_os().fold(self, |builder, (name, value)| {
+            match (name.to_str().and_then(|name| name.strip_prefix(SECRET_PREFIX)), value.to_str()) {
+                (Some(name), Some(value)) => builder.secret(name, value),
+                _ => builder,
+            }
+        })
+    }
+
+    /// Gives `native: NAME` its step. Runs that need one that is missing are refused, or left to another host.
+    pub fn native(mut self, name: impl Into<String>, step: Native) -> Self {
+        self.natives.insert(name.into(), step);
+        self
+    }
+
+    /// Where compiled code is kept between processes; `None` for nowhere. By default, the user's cache folder.
+    pub fn cache(mut self, folder: Option<PathBuf>) -> Self {
+        self.sandbox.cache = folder;
+        self
+    }
+
+    /// Compiles in a child process, under time and memory caps. Set this to load steps that you do not trust.
+    ///
+    /// The program is a `wasmstep` binary of this version, or your own, if it calls [`crate::compile_child`].
+    pub fn compiler(mut self, program: impl Into<PathBuf>) -> Self {
+        self.sandbox.compiler = Some(program.into());
+        self
+    }
+
+    /// How many steps may have a sandbox at once. Others wait their turn.
+    pub fn max_sandboxes(mut self, count: u32) -> Self {
+        self.sandbox.slots = Some(count.max(1));
+        self
+    }
+
+    /// How many runs the host drives at once, 10,000 by default. Past that, a start is refused as `overloaded`.
+    /// Runs that only wait or sleep do not count.
+    pub fn max_active_runs(mut self, count: usize) -> Self {
+        self.options.max_active = count.max(1);
+        self
+    }
+
+    /// Whether the host fires timers and takes over dead hosts' runs unasked, as it does by default.
+    /// Otherwise only [`Host::recover`] does.
+    pub fn recover_unasked(mut self, unasked: bool) -> Self {
+        self.options.sweeps = unasked;
+        self
+    }
+
+    /// Where the links that `notify` steps are given point to.
+    pub fn public_url(mut self, url: &str) -> Self {
+        self.options.public_url = url.trim_end_matches('/').into();
+        self
+    }
+
+    /// Calls `watcher` with each event of the runs that this host drives, once it is on disk. It must be quick.
+    pub fn on_event(mut self, watcher: impl Fn(&Row, &Event) + Send + Sync + 'static) -> Self {
+        self.options.on_event = Some(Arc::new(watcher));
+        self
+    }
+
+    /// Calls `watcher` with a run's id and each of its events as it happens, for display. It must be quick.
+    /// Such an event is provisional: a crash may take it back.
+    pub fn on_progress(mut self, watcher: impl Fn(&str, &Event) + Send + Sync + 'static) -> Self {
+        self.options.on_progress = Some(Arc::new(watcher));
+        self
+    }
+
+    /// Calls `watcher` with a step's name and `true` when its compilation begins, and `false` when that ends.
+    pub fn on_compile(mut self, watcher: impl Fn(&str, bool) + Send + Sync + 'static) -> Self {
+        self.sandbox.on_compile = Some(Arc::new(watcher));
+        self
+    }
+
+    /// Starts the host on the current Tokio runtime.
+    ///
+    /// # Panics
+    ///
+    /// Outside a Tokio runtime.
+    pub fn build(self) -> Host {
+        Host { engine: Engine::start(self.store, Sandbox::new(self.sandbox), self.options, self.natives) }
+    }
+}

@@ -1,0 +1,82 @@
+//! Looking after a store: recovering runs, and deleting them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use tokio::time::{Instant, sleep};
+
+use super::Host;
+use crate::engine::POLL;
+use crate::store::{ReadFrom, Row};
+use crate::{Error, ErrorCode, Filter, Result, Run, Status, clock};
+
+/// How many runs are recovered or deleted at once.
+const BATCH: usize = 512;
+
+/// How long a delete waits for the owner of a run that is not running to let go of it.
+const DELETE_PATIENCE: Duration = Duration::from_secs(20);
+
+impl Host {
+    /// Drives every run whose host died or whose timer is due, each until it has ended or been suspended.
+    /// One that cannot be driven here, for want of a secret perhaps, is left as it is and has an error in its place.
+    pub async fn recover(&self) -> Result<Vec<Result<Run>>> {
+        let due = self.engine.store.due(clock::now(), usize::MAX).await?;
+        let adopt = |run: Arc<str>| async move { self.engine.adopt(&run).await };
+        Ok(stream::iter(due).map(adopt).buffer_unordered(BATCH).filter_map(std::future::ready).collect().await)
+    }
+
+    /// Deletes a run that is not running, with all its data.
+    pub async fn delete(&self, run: &str) -> Result<()> {
+        let (id, began) = (Arc::from(run), Instant::now());
+        loop {
+            let is_running = match self.engine.delete_if(&id, |row| row.status != Status::Running).await? {
+                Some(true) => return Ok(()),
+                Some(false) => true,
+                None => {
+                    let stored = self.engine.store.read(run, ReadFrom::Segment(u32::MAX)).await?;
+                    stored.is_some_and(|stored| stored.row.status == Status::Running)
+                }
+            };
+            if is_running || began.elapsed() > DELETE_PATIENCE {
+                return Err(ErrorCode::RunActive.because(format!("run {run} is running; cancel it first")));
+            }
+            sleep(POLL).await;
+        }
+    }
+
+    /// Deletes the finished runs, or those of one status, that have not changed for `age`, and then the
+    /// workflow versions that nothing uses any more. Returns how many runs it deleted.
+    pub async fn prune(&self, age: Duration, status: Option<Status>) -> Result<u64> {
+        if status == Some(Status::Running) {
+            return Err(ErrorCode::RunActive.because("running runs cannot be pruned; cancel them first"));
+        }
+        let before = (clock::now() + 1).saturating_sub(clock::millis(age));
+        let mut deleted = 0;
+        for status in Status::ALL.into_iter().filter(|it| status.map_or(it.is_finished(), |only| only == *it)) {
+            let filter = Filter { status: Some(status), updated_before: Some(before), ..Filter::default() };
+            deleted += self.delete_all(filter, |row| row.status == status && row.updated_at < before).await?;
+        }
+        self.engine.store.collect_garbage().await?;
+        Ok(deleted)
+    }
+
+    /// Deletes the runs that a filter lists, where they have no owner and their row still passes.
+    pub(crate) async fn delete_all(&self, filter: Filter, passes: impl Fn(&Row) -> bool + Sync) -> Result<u64> {
+        let (mut filter, mut deleted, passes) = (Filter { limit: BATCH, ..filter }, 0, &passes);
+        loop {
+            let rows = self.engine.store.list(&filter).await?;
+            let Some((last, _)) = rows.last() else { return Ok(deleted) };
+            filter.after = Some(*last);
+            let delete = |(_, row): (u64, Row)| async move {
+                match self.engine.delete_if(&row.run, passes).await {
+                    Err(Error { code: ErrorCode::NotFound, .. }) => Ok(0),
+                    other => other.map(|deleted| u64::from(deleted == Some(true))),
+                }
+            };
+            // Every delete is seen through, so that none is dropped while it holds its claim.
+            let outcomes: Vec<_> = stream::iter(rows).map(delete).buffer_unordered(BATCH).collect().await;
+            deleted += outcomes.into_iter().sum::<Result<u64>>()?;
+        }
+    }
+}

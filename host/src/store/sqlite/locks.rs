@@ -1,0 +1,84 @@
+//! Claims on runs, as locks that the operating system drops when their process dies.
+//!
+//! Each run id stands for one byte of an empty file beside the database. Taking a claim so writes nothing, and
+//! a live host, even a stopped one, never loses it. The database's own file would not do: closing any
+//! descriptor of it drops SQLite's locks.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use parking_lot::Mutex;
+
+/// The byte that is held while the schema is made or migrated.
+const SET_UP: i64 = 0;
+
+pub(super) struct Locks {
+    file: File,
+    /// To the operating system a file's own locks never conflict, so this host's are listed here.
+    held: Mutex<HashSet<i64>>,
+}
+
+impl Locks {
+    pub(super) fn open(path: &Path) -> io::Result<Self> {
+        let file = File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)?;
+        Ok(Self { file, held: Mutex::default() })
+    }
+
+    pub(super) fn try_claim(&self, run: &str) -> io::Result<bool> {
+        let byte = byte_of(run);
+        if !self.held.lock().insert(byte) {
+            return Ok(false);
+        }
+        let Err(error) = self.control(libc::F_OFD_SETLK, Lock::Taken, byte) else { return Ok(true) };
+        self.held.lock().remove(&byte);
+        if matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EACCES)) { Ok(false) } else { Err(error) }
+    }
+
+    pub(super) fn release(&self, run: &str) {
+        let byte = byte_of(run);
+        // Unlocking fails only for want of kernel memory, and the lock then goes with the process.
+        let _ = self.control(libc::F_OFD_SETLK, Lock::Free, byte);
+        self.held.lock().remove(&byte);
+    }
+
+    pub(super) fn is_claimed(&self, run: &str) -> bool {
+        let byte = byte_of(run);
+        self.held.lock().contains(&byte) || !matches!(self.control(libc::F_OFD_GETLK, Lock::Taken, byte), Ok(Lock::Free))
+    }
+
+    /// Runs `work` while no other process does the same.
+    pub(super) fn setting_up<T>(&self, work: impl FnOnce() -> T) -> io::Result<T> {
+        self.control(libc::F_OFD_SETLKW, Lock::Taken, SET_UP)?;
+        let result = work();
+        self.control(libc::F_OFD_SETLK, Lock::Free, SET_UP)?;
+        Ok(result)
+    }
+
+    /// Returns the kind of lock that the call left in its argument.
+    fn control(&self, command: libc::c_int, lock: Lock, byte: i64) -> io::Result<Lock> {
+        let kind = if lock == Lock::Taken { libc::F_WRLCK } else { libc::F_UNLCK };
+        let mut range =
+            libc::flock { l_type: kind as _, l_whence: libc::SEEK_SET as _, l_start: byte, l_len: 1, l_pid: 0 };
+        // SAFETY: the descriptor is open, and these commands take a pointer to a `flock`, which outlives the call.
+        if unsafe { libc::fcntl(self.file.as_raw_fd(), command, &raw mut range) } == -1 {
+            return Err(io::Error::last_os_error());
+        }
+        Ok(if range.l_type == libc::F_UNLCK as libc::c_short { Lock::Free } else { Lock::Taken })
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Lock {
+    Taken,
+    Free,
+}
+
+/// Two ids that met on one of these 2^61 bytes would only take turns.
+fn byte_of(run: &str) -> i64 {
+    let [a, b, c, d, e, f, g, h, ..] = *blake3::hash(run.as_bytes()).as_bytes();
+    (u64::from_le_bytes([a, b, c, d, e, f, g, h]) >> 2 | 1) as i64
+}

@@ -1,0 +1,207 @@
+//! A store in one SQLite file, which several processes on one machine may share.
+
+mod locks;
+mod open;
+mod reader;
+mod writer;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use parking_lot::Mutex;
+use rusqlite::Connection;
+
+use super::{Change, Claim, Commit, Filter, ReadFrom, Row, Store, StoredRun, damaged, lost};
+use crate::{Digest, Error, ErrorCode, Millis, Result};
+use locks::Locks;
+use writer::{Write, Writer};
+
+/// Each keeps a page cache, so those of a burst are closed again.
+const IDLE_READERS: usize = 4;
+
+/// Keeps runs in a SQLite file that only its user can read. The file must be on a local disk.
+pub struct SqliteStore {
+    file: Arc<DatabaseFile>,
+    writer: Writer,
+}
+
+struct DatabaseFile {
+    path: PathBuf,
+    locks: Locks,
+    readers: Mutex<Vec<Connection>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Trouble {
+    #[error(transparent)]
+    Sqlite(#[from] rusqlite::Error),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("it is another program's database; name a file that is new, or that wasmstep made")]
+    Foreign,
+    #[error("it has format version {found}, and this wasmstep reads up to {known}; upgrade to the newer one that wrote it")]
+    TooNew { found: i64, known: usize },
+    #[error("it has been closed")]
+    Closed,
+}
+
+impl Trouble {
+    fn explain(&self, path: &Path) -> Error {
+        use rusqlite::ErrorCode::{DatabaseBusy, DatabaseCorrupt, DiskFull, NotADatabase, SystemIoFailure};
+        let remedy = match if let Self::Sqlite(error) = self { error.sqlite_error_code() } else { None } {
+            Some(DiskFull | SystemIoFailure) => {
+                "; the disk may be full. What was acknowledged is safe: free some space, then recover the unfinished runs"
+            }
+            Some(DatabaseCorrupt | NotADatabase) => "; it is damaged, or no wasmstep store. Restore it from a backup",
+            Some(DatabaseBusy) => "; another program has kept it locked for 30 s",
+            _ => "",
+        };
+        ErrorCode::StoreFailed.because(format!("cannot use the store {}: {self}{remedy}", path.display()))
+    }
+}
+
+fn segment_key(position: i64, number: u32) -> i64 {
+    (position << 28) + i64::from(number)
+}
+
+impl SqliteStore {
+    /// Opens the store in that file, making it and its folder if need be, and migrating an older format.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::try_open(path.as_ref()).map_err(|trouble| trouble.explain(path.as_ref()))
+    }
+
+    fn try_open(path: &Path) -> Result<Self, Trouble> {
+        open::create_private(path)?;
+        // Every process has to arrive at the same lock file, by whatever link it names the store.
+        let path = path.canonicalize()?;
+        let mut lock_path = path.clone().into_os_string();
+        lock_path.push("-lock");
+        let locks = Locks::open(lock_path.as_ref())?;
+        let writer = Writer::start(open::connect_writer(&path, &locks)?)?;
+        Ok(Self { file: Arc::new(DatabaseFile { path, locks, readers: Mutex::default() }), writer })
+    }
+
+    async fn write(&self, write: Write) -> Result<bool> {
+        self.writer.write(write).await.map_err(|trouble| trouble.explain(&self.file.path))
+    }
+
+    /// For a query that may take long enough to hold up other tasks.
+    async fn read_aside<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let file = self.file.clone();
+        let task = tokio::task::spawn_blocking(move || file.read(query));
+        task.await.unwrap_or_else(|_| Err(Trouble::Closed.explain(&self.file.path)))
+    }
+}
+
+impl DatabaseFile {
+    /// Runs a query on this thread: a short one takes less time than handing it to another.
+    fn read<T>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        let idle = self.readers.lock().pop();
+        let result = idle.map_or_else(|| open::connect(&self.path), Ok).and_then(|db| {
+            let result = query(&db)?;
+            let mut readers = self.readers.lock();
+            if readers.len() < IDLE_READERS {
+                readers.push(db);
+            }
+            Ok(result)
+        });
+        result.map_err(|trouble| trouble.explain(&self.path))
+    }
+}
+
+#[async_trait]
+impl Store for SqliteStore {
+    async fn claim(&self, run: &Arc<str>, is_new: bool) -> Result<Claim> {
+        let locks = &self.file.locks;
+        if !locks.try_claim(run).map_err(|error| Trouble::Io(error).explain(&self.file.path))? {
+            return Ok(Claim::Busy);
+        }
+        let stored = if is_new { Ok(None) } else { self.file.read(|db| reader::run(db, run, ReadFrom::Checkpoint)) };
+        Ok(stored.inspect_err(|_| locks.release(run))?.map_or(Claim::Vacant, Claim::Held))
+    }
+
+    async fn release(&self, run: &Arc<str>) {
+        self.file.locks.release(run);
+    }
+
+    async fn commit(&self, commit: Commit) -> Result<()> {
+        let run = commit.row.run.clone();
+        if self.write(Write::Commit(Box::new(commit))).await? { Ok(()) } else { Err(lost(&run)) }
+    }
+
+    async fn delete(&self, run: &Arc<str>) -> Result<()> {
+        self.write(Write::Delete(run.clone())).await.map(drop)
+    }
+
+    async fn read(&self, run: &str, from: ReadFrom) -> Result<Option<StoredRun>> {
+        self.file.read(|db| reader::run(db, run, from))
+    }
+
+    async fn chunks(&self, run: &str, names: &[Digest]) -> Result<Vec<Bytes>> {
+        let (id, names) = (run.to_owned(), names.to_vec());
+        let chunks = self.read_aside(move |db| reader::chunks(db, &id, &names)).await?;
+        chunks.ok_or_else(|| damaged(format!("a value of run {run} is missing")))
+    }
+
+    async fn list(&self, filter: &Filter) -> Result<Vec<(u64, Row)>> {
+        let filter = filter.clone();
+        self.read_aside(move |db| reader::list(db, &filter)).await
+    }
+
+    async fn due(&self, until: Millis, limit: usize) -> Result<Vec<Arc<str>>> {
+        let file = self.file.clone();
+        self.read_aside(move |db| reader::due(db, until, limit, |run| !file.locks.is_claimed(run))).await
+    }
+
+    async fn blob(&self, name: Digest) -> Result<Option<Bytes>> {
+        self.read_aside(move |db| reader::blob(db, name)).await
+    }
+
+    async fn blobs_of(&self, version: Digest) -> Result<Vec<Digest>> {
+        self.file.read(|db| reader::blobs_of(db, version))
+    }
+
+    async fn collect_garbage(&self) -> Result<()> {
+        self.write(Write::CollectGarbage).await.map(drop)
+    }
+
+    async fn get(&self, key: &str) -> Result<Option<Bytes>> {
+        self.file.read(|db| reader::entry(db, key))
+    }
+
+    async fn keys(&self, prefix: &str) -> Result<Vec<String>> {
+        self.file.read(|db| reader::keys(db, prefix))
+    }
+
+    async fn update(&self, changes: Vec<Change>) -> Result<bool> {
+        self.write(Write::Update(changes)).await
+    }
+
+    async fn backup(&self, to: &Path) -> Result<()> {
+        let refuse = |why: &dyn std::fmt::Display| {
+            ErrorCode::InvalidInput.because(format!("cannot write the backup to {}: {why}", to.display()))
+        };
+        if to.exists() {
+            return Err(refuse(&"it exists; name a new file"));
+        }
+        // A copy that is cut short never gets the name of a whole one.
+        let folder = to.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let copy = tempfile::NamedTempFile::new_in(folder).map_err(|error| refuse(&error))?;
+        let name = copy.path().to_string_lossy().into_owned();
+        self.read_aside(move |db| db.execute("VACUUM INTO ?", [name])).await?;
+        copy.as_file().sync_all().map_err(|error| refuse(&error))?;
+        copy.persist_noclobber(to).map(drop).map_err(|error| refuse(&error))
+    }
+
+    async fn close(&self) {
+        // The last connection to close folds the log into the file, which is then the whole store.
+        self.file.readers.lock().clear();
+        self.writer.close().await;
+    }
+}

@@ -1,0 +1,79 @@
+//! Opening the database file, and bringing its schema up to date.
+
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::path::Path;
+use std::time::Duration;
+
+use rusqlite::{Connection, OpenFlags, TransactionBehavior};
+
+use super::Trouble;
+use super::locks::Locks;
+
+/// A store's format version is the number of these that it has had applied.
+const MIGRATIONS: &[&str] = &[include_str!("1-runs.sql")];
+
+/// "WSTP", which marks the file as ours.
+const APPLICATION_ID: i32 = 0x5753_5450;
+
+/// Makes an empty file that only its user can read, unless there is one. SQLite's side files take after it.
+pub(super) fn create_private(path: &Path) -> io::Result<()> {
+    if let Some(folder) = path.parent() {
+        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    }
+    match File::options().write(true).create_new(true).mode(0o600).open(path) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => match fs::metadata(path)? {
+            found if found.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
+            found if found.is_file() && found.len() == 0 => fs::set_permissions(path, Permissions::from_mode(0o600)),
+            _ => Ok(()),
+        },
+        created => created.map(drop),
+    }
+}
+
+pub(super) fn connect(path: &Path) -> Result<Connection, Trouble> {
+    let db = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    db.busy_timeout(Duration::from_secs(30))?;
+    db.set_prepared_statement_cache_capacity(64);
+    Ok(db)
+}
+
+/// Connects for writing, having first made or migrated the schema.
+pub(super) fn connect_writer(path: &Path, locks: &Locks) -> Result<Connection, Trouble> {
+    let mut db = connect(path)?;
+    // FULL syncs every commit, and on macOS only `fullfsync` reaches the platter. What is deleted is overwritten.
+    db.execute_batch(
+        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;
+         PRAGMA cache_size = -8192; PRAGMA wal_autocheckpoint = 2048; PRAGMA journal_size_limit = 33554432;",
+    )?;
+    // A backup comes without a write-ahead log, and gets one when it is first opened.
+    let has_log = db.pragma_query_value(None, "journal_mode", |row| row.get::<_, String>(0))? == "wal";
+    if format_version(&db)? < MIGRATIONS.len() || !has_log {
+        locks.setting_up(|| migrate(&mut db))??;
+    }
+    Ok(db)
+}
+
+fn format_version(db: &Connection) -> Result<usize, Trouble> {
+    let query = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
+                 FROM pragma_application_id, pragma_user_version";
+    let (id, version, objects): (i32, i64, i64) = db.query_row(query, [], |row| row.try_into())?;
+    match usize::try_from(version) {
+        _ if id != APPLICATION_ID && objects > 0 => Err(Trouble::Foreign),
+        Ok(version) if version <= MIGRATIONS.len() => Ok(version),
+        _ => Err(Trouble::TooNew { found: version, known: MIGRATIONS.len() }),
+    }
+}
+
+fn migrate(db: &mut Connection) -> Result<(), Trouble> {
+    let version = format_version(db)?;
+    db.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;")?;
+    let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    for migration in &MIGRATIONS[version..] {
+        transaction.execute_batch(migration)?;
+    }
+    transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
+    transaction.pragma_update(None, "user_version", MIGRATIONS.len() as i64)?;
+    Ok(transaction.commit()?)
+}
