@@ -15,14 +15,14 @@ pub mod workflow;
 
 pub use clock::Millis;
 pub use digest::Digest;
-pub use error::{Error, ErrorCode, Failure, FailureCode, Result};
 pub use engine::Native;
+pub use error::{Error, ErrorCode, Failure, FailureCode, Result};
 pub use host::{Host, HostBuilder, Page, call};
-pub use store::{Filter, MemoryStore, SqliteStore, Store};
 pub use json::{Json, JsonError};
+pub use run::{Composition, Event, EventKind, Run, Status, StepKind, StepRecord, Wait};
 pub use sandbox::compile_child;
 pub use step::{Context, Request, StepError, Tokens};
+pub use store::{Filter, MemoryStore, SqliteStore, Store};
 pub use workflow::access::HttpRule;
 pub use workflow::plan::{Limits, Suspend};
 pub use workflow::{Diff, Outline, Source, Workflow, file_schema, parse_duration, parse_size};
-pub use run::{Composition, Event, EventKind, Run, Status, StepKind, StepRecord, Wait};

@@ -143,7 +143,12 @@ impl Journal {
     }
 
     /// The state in a checkpoint, unless another release wrote it in another format.
-    pub(super) async fn read_checkpoint(&mut self, store: &dyn Store, run: &str, stored: &[u8]) -> Result<Option<State>> {
+    pub(super) async fn read_checkpoint(
+        &mut self,
+        store: &dyn Store,
+        run: &str,
+        stored: &[u8],
+    ) -> Result<Option<State>> {
         let bytes = self.decode(store, run, stored).await?;
         let Ok((State::FORMAT, state)) = postcard::take_from_bytes(&bytes) else { return Ok(None) };
         self.checkpoint_bytes = bytes.len();
@@ -183,13 +188,13 @@ impl Journal {
 }
 
 fn seal(bytes: &[u8]) -> Bytes {
-    let packed = lz4_flex::compress_prepend_size(bytes);
+    let packed = lz4_flex::block::compress_prepend_size(bytes);
     [&Digest::of(&packed).0[..CHECKSUM], &packed].concat().into()
 }
 
 fn unseal(sealed: &[u8]) -> Option<Vec<u8>> {
     let (checksum, packed) = sealed.split_at_checked(CHECKSUM)?;
-    (checksum == &Digest::of(packed).0[..CHECKSUM]).then(|| lz4_flex::decompress_size_prepended(packed).ok())?
+    (checksum == &Digest::of(packed).0[..CHECKSUM]).then(|| lz4_flex::block::decompress_size_prepended(packed).ok())?
 }
 
 pub(super) fn unreadable(run: &str) -> crate::Error {

@@ -61,7 +61,8 @@ async fn await_verdict(engine: &Arc<Engine>, run: &Arc<str>, key: &str) -> Resul
             _ => sleep(POLL).await,
         }
     }
-    let message = format!("the host that drives run {run} has not responded for 30 s; see whether it is stopped or stuck");
+    let message =
+        format!("the host that drives run {run} has not responded for 30 s; see whether it is stopped or stuck");
     Err(ErrorCode::Unavailable.because(message))
 }
 

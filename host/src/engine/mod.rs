@@ -66,7 +66,12 @@ pub(crate) struct Engine {
 }
 
 impl Engine {
-    pub(crate) fn start(store: Arc<dyn Store>, sandbox: Sandbox, options: Options, natives: HashMap<String, Native>) -> Arc<Self> {
+    pub(crate) fn start(
+        store: Arc<dyn Store>,
+        sandbox: Sandbox,
+        options: Options,
+        natives: HashMap<String, Native>,
+    ) -> Arc<Self> {
         let engine = Arc::new(Self {
             store,
             sandbox,
@@ -157,7 +162,8 @@ impl Engine {
         }
         let (sender, inbox) = mpsc::unbounded_channel();
         active.insert(run.clone(), sender.clone());
-        let driver = self.drivers.track_future(driver::drive(self.clone(), run.clone(), (order, caller), (sender, inbox)));
+        let driver =
+            self.drivers.track_future(driver::drive(self.clone(), run.clone(), (order, caller), (sender, inbox)));
         drop(active);
         tokio::spawn(driver);
         Ok(())
@@ -165,7 +171,8 @@ impl Engine {
 
     fn tell_if_active(&self, run: &str, order: Order) {
         if let Some(inbox) = self.active.lock().get(run) {
-            let _ = inbox.send(Message::Order(order, Caller { deadline: Some(Instant::now()), reply: oneshot::channel().0 }));
+            let _ = inbox
+                .send(Message::Order(order, Caller { deadline: Some(Instant::now()), reply: oneshot::channel().0 }));
         }
     }
 
@@ -214,7 +221,9 @@ impl Engine {
             return Ok(plan.clone());
         }
         let plan = serde_json::from_slice(&self.blob(version).await?);
-        let plan = Arc::new(plan.map_err(|error| damaged(format!("workflow version {version} does not read back ({error})")))?);
+        let plan = Arc::new(
+            plan.map_err(|error| damaged(format!("workflow version {version} does not read back ({error})")))?,
+        );
         self.remember(version, &plan);
         Ok(plan)
     }

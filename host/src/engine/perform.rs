@@ -86,9 +86,9 @@ impl Setting {
                     Err(error) => Outcome::Failed(error.permanent()),
                 }
             }
-            Action::Plugin(name) => {
-                Outcome::Failed(StepError::new(format!("this run has no tenant with a plugin named {name}")).permanent())
-            }
+            Action::Plugin(name) => Outcome::Failed(
+                StepError::new(format!("this run has no tenant with a plugin named {name}")).permanent(),
+            ),
         };
         Ok(match outcome {
             Outcome::Returned(output) => {
@@ -111,11 +111,33 @@ impl Setting {
         }
     }
 
-    fn execution(&self, input: Json, context: Context, limits: Limits, allow: Arc<Allow>, reporter: Reporter) -> Execution {
-        Execution { input, context, limits, allow, secrets: self.secrets.clone(), tenant: self.tenant.clone(), reporter }
+    fn execution(
+        &self,
+        input: Json,
+        context: Context,
+        limits: Limits,
+        allow: Arc<Allow>,
+        reporter: Reporter,
+    ) -> Execution {
+        Execution {
+            input,
+            context,
+            limits,
+            allow,
+            secrets: self.secrets.clone(),
+            tenant: self.tenant.clone(),
+            reporter,
+        }
     }
 
-    async fn ask(&self, node: &Node, question: Question, operands: Operands, context: Context, reporter: Reporter) -> Attempt<Json> {
+    async fn ask(
+        &self,
+        node: &Node,
+        question: Question,
+        operands: Operands,
+        context: Context,
+        reporter: Reporter,
+    ) -> Attempt<Json> {
         type Reading = fn(Json) -> Result<Json, String>;
         let condition: Reading = |value| Ok(Json::of(&value.is_truthy()));
         let (key, expr, read): (_, _, Reading) = match (&question, &node.kind) {
@@ -137,7 +159,13 @@ impl Setting {
         Ok(value.and_then(read).map_err(|why| StepError::of(FailureCode::ExpressionFailed, format!("`{key}`: {why}"))))
     }
 
-    pub(crate) async fn evaluate(&self, expr: &Expr, operands: Operands, context: Context, reporter: Reporter) -> Attempt<Json> {
+    pub(crate) async fn evaluate(
+        &self,
+        expr: &Expr,
+        operands: Operands,
+        context: Context,
+        reporter: Reporter,
+    ) -> Attempt<Json> {
         let value = match &expr.form {
             ExprForm::Path { root, keys } => {
                 let root = match root {
@@ -147,12 +175,15 @@ impl Setting {
                     ExprRoot::ResumeData => context.resume_data,
                 };
                 keys.iter().try_fold(root.unwrap_or_else(Json::null), |value, key| match value.kind() {
-                    JsonKind::Null => Err(format!("cannot read `{key}` in `{}`: what comes before it is missing", expr.text.trim())),
+                    JsonKind::Null => {
+                        Err(format!("cannot read `{key}` in `{}`: what comes before it is missing", expr.text.trim()))
+                    }
                     _ => Ok(value.get(key).unwrap_or_else(Json::null)),
                 })
             }
             ExprForm::Script(code) => {
-                let execution = self.execution(Json::of(&operands), context, EXPRESSION_LIMITS, Arc::default(), reporter);
+                let execution =
+                    self.execution(Json::of(&operands), context, EXPRESSION_LIMITS, Arc::default(), reporter);
                 match Box::pin(self.engine.sandbox.execute(*code, self, execution)).await?.outcome {
                     Outcome::Returned(value) => Ok(value),
                     Outcome::Failed(error) => Err(error.message),

@@ -43,14 +43,17 @@ impl Setting {
                         format!("workflow {workflow} needs the secret {name}; set the variable WASMSTEP_SECRET_{name}")
                     }
                     SecretName::Tenant(name) => {
-                        format!("workflow {workflow} needs the tenant's secret {name}; run it for a tenant that has one")
+                        format!(
+                            "workflow {workflow} needs the tenant's secret {name}; run it for a tenant that has one"
+                        )
                     }
                 }));
             }
             if let Action::Native(name) = &step.action
                 && self.engine.native(name).is_none()
             {
-                let message = format!("workflow {workflow} needs the native step {name}; run it in a program that has it");
+                let message =
+                    format!("workflow {workflow} needs the native step {name}; run it in a program that has it");
                 return Err(ErrorCode::InvalidWorkflow.because(message));
             }
         }

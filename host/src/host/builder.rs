@@ -31,7 +31,8 @@ impl HostBuilder {
             on_progress: None,
             on_event: None,
         };
-        let sandbox = SandboxOptions { cache: dirs::cache_dir().map(|cache| cache.join("wasmstep")), ..Default::default() };
+        let sandbox =
+            SandboxOptions { cache: dirs::cache_dir().map(|cache| cache.join("wasmstep")), ..Default::default() };
         Self { store, options, sandbox, natives: HashMap::new() }
     }
 

@@ -25,7 +25,8 @@ pub struct Page {
 impl Host {
     /// The runs that pass a filter.
     pub async fn list(&self, filter: &Filter) -> Result<Page> {
-        let mut rows = self.engine.store.list(&Filter { limit: filter.limit.saturating_add(1), ..filter.clone() }).await?;
+        let mut rows =
+            self.engine.store.list(&Filter { limit: filter.limit.saturating_add(1), ..filter.clone() }).await?;
         let has_more = rows.len() > filter.limit;
         rows.truncate(filter.limit);
         let next = rows.last().filter(|_| has_more).map(|(position, _)| *position);
@@ -51,18 +52,23 @@ impl Host {
 
     /// A run's events after the one numbered `after` (0 for all), as they come. The stream ends when the run does.
     pub async fn follow(&self, run: &str, after: u64) -> Result<impl Stream<Item = Result<Event>> + Send + use<>> {
-        let keep = move |unread: &mut VecDeque<_>, seen: Happening| unread.extend(Some(seen.event).filter(|it| it.seq > after));
+        let keep = move |unread: &mut VecDeque<_>, seen: Happening| {
+            unread.extend(Some(seen.event).filter(|it| it.seq > after))
+        };
         let mut unread = VecDeque::new();
         let replay = Replay::whole(&self.engine, run, Some(&mut |seen| keep(&mut unread, seen))).await?;
-        Ok(stream::try_unfold((self.engine.clone(), replay, unread), move |(engine, mut replay, mut unread)| async move {
-            let mut pause = POLL;
-            while unread.is_empty() && !replay.machine.status().is_finished() && !engine.is_closed() {
-                tokio::time::sleep(pause).await;
-                pause = (pause * 5 / 4).min(SLOWEST_POLL);
-                replay.catch_up(&engine, Some(&mut |seen| keep(&mut unread, seen))).await?;
-            }
-            Ok(unread.pop_front().map(|event| (event, (engine, replay, unread))))
-        }))
+        Ok(stream::try_unfold(
+            (self.engine.clone(), replay, unread),
+            move |(engine, mut replay, mut unread)| async move {
+                let mut pause = POLL;
+                while unread.is_empty() && !replay.machine.status().is_finished() && !engine.is_closed() {
+                    tokio::time::sleep(pause).await;
+                    pause = (pause * 5 / 4).min(SLOWEST_POLL);
+                    replay.catch_up(&engine, Some(&mut |seen| keep(&mut unread, seen))).await?;
+                }
+                Ok(unread.pop_front().map(|event| (event, (engine, replay, unread))))
+            },
+        ))
     }
 
     /// Whether `key` is the one in the link that a `notify` step was given for this wait, open or not.

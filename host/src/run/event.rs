@@ -125,7 +125,9 @@ impl Event {
         }
         match &mut self.kind {
             StepLog { message } => *message = HIDDEN.into(),
-            StepRetry { error, .. } | StepEnd { error: Some(error), .. } | CompositionExit { error: Some(error), .. } => {
+            StepRetry { error, .. }
+            | StepEnd { error: Some(error), .. }
+            | CompositionExit { error: Some(error), .. } => {
                 error.message = HIDDEN.into();
             }
             HttpRequest(request) => (request.url, request.error) = (HIDDEN.into(), None),

@@ -21,19 +21,49 @@ pub(crate) enum Fact {
     /// Always the first.
     Started(Box<Start>),
     /// A task gave its value: a step's output, or that of an expression, a check or a link.
-    Returned { step: Path, value: Json },
+    Returned {
+        step: Path,
+        value: Json,
+    },
     /// A task failed; for good, unless there is a time to try again.
-    Failed { step: Path, code: FailureCode, message: String, retry_at: Option<Millis> },
-    Suspended { step: Path, payload: Json },
-    NeedsApproval { step: Path, request: Json },
-    Noted { step: Path, note: Note },
+    Failed {
+        step: Path,
+        code: FailureCode,
+        message: String,
+        retry_at: Option<Millis>,
+    },
+    Suspended {
+        step: Path,
+        payload: Json,
+    },
+    NeedsApproval {
+        step: Path,
+        request: Json,
+    },
+    Noted {
+        step: Path,
+        note: Note,
+    },
     /// The step's timer ran out.
-    Fired { step: Path },
-    Answered { step: Path, answer: Json, by: Arc<str> },
+    Fired {
+        step: Path,
+    },
+    Answered {
+        step: Path,
+        answer: Json,
+        by: Arc<str>,
+    },
     /// A signal joined the queue of its name.
-    Signalled { name: Arc<str>, data: Json, by: Arc<str> },
+    Signalled {
+        name: Arc<str>,
+        data: Json,
+        by: Arc<str>,
+    },
     /// The oldest queued signal of that name answered the oldest wait for it, or was dropped for this reason.
-    Delivered { name: Arc<str>, problem: Option<String> },
+    Delivered {
+        name: Arc<str>,
+        problem: Option<String>,
+    },
     Cancelled,
     /// The host stopped on purpose while tasks were under way.
     Paused,

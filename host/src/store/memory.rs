@@ -119,7 +119,10 @@ impl Store for MemoryStore {
         }
         let (position, mut run) = data.take(&id).unwrap_or_else(|| {
             data.created += 1;
-            (data.created, Run { row: commit.row.clone(), segments: Vec::new(), checkpoint: None, chunks: HashMap::new() })
+            (
+                data.created,
+                Run { row: commit.row.clone(), segments: Vec::new(), checkpoint: None, chunks: HashMap::new() },
+            )
         });
         run.row = commit.row;
         run.segments.push(commit.segment);

@@ -176,7 +176,15 @@ pub struct Filter {
 
 impl Default for Filter {
     fn default() -> Self {
-        Self { workflow: None, status: None, tenant: None, waiting: false, updated_before: None, after: None, limit: 50 }
+        Self {
+            workflow: None,
+            status: None,
+            tenant: None,
+            waiting: false,
+            updated_before: None,
+            after: None,
+            limit: 50,
+        }
     }
 }
 

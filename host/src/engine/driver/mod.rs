@@ -195,7 +195,8 @@ impl Driver {
             _ => {}
         }
         let is_settled = self.machine.status() != Status::Running;
-        let is_served = |caller: &mut Caller| is_settled || caller.reply.is_closed() || caller.deadline.is_some_and(|at| at <= now);
+        let is_served =
+            |caller: &mut Caller| is_settled || caller.reply.is_closed() || caller.deadline.is_some_and(|at| at <= now);
         self.batch.replies.extend(self.callers.extract_if(.., is_served).map(|caller| (caller, None)));
     }
 
@@ -258,7 +259,8 @@ impl Driver {
         };
         tracing::warn!(run = &**self.machine.run_id(), %error, "a run was dropped, and goes on from what is stored");
         let written = self.landing.verdicts.drain(..).map(|(caller, _)| caller);
-        let callers = written.chain(self.batch.replies.drain(..).map(|(caller, _)| caller)).chain(self.callers.drain(..));
+        let callers =
+            written.chain(self.batch.replies.drain(..).map(|(caller, _)| caller)).chain(self.callers.drain(..));
         callers.map(|caller| (caller, Verdict::Done(Err(error.clone())))).collect()
     }
 }

@@ -55,14 +55,20 @@ pub(super) enum Phase {
     BackingOff,
     Sleeping,
     /// `linking` while the link for its `notify` is being made.
-    Waiting { wait: u64, linking: bool },
+    Waiting {
+        wait: u64,
+        linking: bool,
+    },
     /// Its wait has closed, and it goes on once its `notify` has stopped and its element has a slot.
     Closed(Closure),
     /// Its one lane is running.
     Running,
     Gathering(Box<Gather>),
     /// `testing` while `until` is being evaluated.
-    Looping { rounds: Box<Rounds>, testing: bool },
+    Looping {
+        rounds: Box<Rounds>,
+        testing: bool,
+    },
     /// It has failed, and its `onError` is running.
     Mending,
     /// It ended long ago, and its `undo` is running.
@@ -74,7 +80,10 @@ impl Phase {
     pub(super) fn has_task(&self) -> bool {
         matches!(
             self,
-            Self::Asking(_) | Self::Executing | Self::Waiting { linking: true, .. } | Self::Looping { testing: true, .. }
+            Self::Asking(_)
+                | Self::Executing
+                | Self::Waiting { linking: true, .. }
+                | Self::Looping { testing: true, .. }
         )
     }
 

@@ -253,7 +253,8 @@ impl Machine {
     fn work_off_agenda(&mut self) {
         while let Some(next) = self.agenda.pop_front() {
             match next {
-                Move::Enter(path) | Move::Wake(path) | Move::Settle(path) if !self.state.frames.contains_key(&path) => {}
+                Move::Enter(path) | Move::Wake(path) | Move::Settle(path) if !self.state.frames.contains_key(&path) => {
+                }
                 Move::Enter(path) => self.enter(&path),
                 Move::Wake(path) => self.wake(&path),
                 Move::Settle(path) => self.settle(&path),

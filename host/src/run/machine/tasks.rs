@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use super::Machine;
 use super::frame::{Frame, Phase, Question};
+use crate::Json;
 use crate::run::handoff::Handed;
 use crate::step::{Context, Path};
 use crate::workflow::plan::{Kind, NodeId};
-use crate::Json;
 
 /// What one step needs done. Its outcome comes back as a fact.
 #[derive(Debug)]

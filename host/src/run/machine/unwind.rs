@@ -62,7 +62,8 @@ impl Machine {
         }
         unwinding.crashes = 0;
         let Some(step) = self.unfinished_tasks().into_iter().next() else { return };
-        let message = format!("the host stopped {MAX_CRASHES} times in a row during this step, so it is not tried again");
+        let message =
+            format!("the host stopped {MAX_CRASHES} times in a row during this step, so it is not tried again");
         let failure = Failure { code: FailureCode::HostCrashed, message, step: step.clone() };
         if self.state.ending.is_some() {
             return self.fail(&step, failure);

@@ -127,7 +127,9 @@ impl Machine {
         let Some((number, wait)) = self.wait_at(path) else { return };
         let payload = wait.payload.clone();
         let closure = match wait.is_request {
-            true => Closure::Verdict { approved: answer.get("approved").is_some_and(|it| it.is_truthy()), request: payload },
+            true => {
+                Closure::Verdict { approved: answer.get("approved").is_some_and(|it| it.is_truthy()), request: payload }
+            }
             false => Closure::Answer { answer, payload },
         };
         let wait = self.wait_id(number);
@@ -186,7 +188,8 @@ impl Machine {
             return;
         }
         let Phase::Closed(closure) = self.set_phase(path, Phase::Running) else { return };
-        let runs_again = self.plan.node(self.frame(path).node).step().and_then(|step| step.suspend) == Some(Suspend::Again);
+        let runs_again =
+            self.plan.node(self.frame(path).node).step().and_then(|step| step.suspend) == Some(Suspend::Again);
         let failure = |code, message: &str| Failure { code, message: message.into(), step: path.clone() };
         let frame = self.frame_mut(path);
         match closure {
@@ -213,7 +216,11 @@ impl Machine {
         let wait = match choice {
             WaitChoice::Only if open.len() > 1 => {
                 let steps: Vec<_> = open.values().take(10).map(|wait| &*wait.step).collect();
-                let message = format!("run {run} has {} open waits; name one by its id or step: {}", open.len(), steps.join(", "));
+                let message = format!(
+                    "run {run} has {} open waits; name one by its id or step: {}",
+                    open.len(),
+                    steps.join(", ")
+                );
                 return Err(ErrorCode::AmbiguousWait.because(message));
             }
             WaitChoice::Only => open.values().next(),

@@ -47,7 +47,8 @@ impl Locks {
 
     pub(super) fn is_claimed(&self, run: &str) -> bool {
         let byte = byte_of(run);
-        self.held.lock().contains(&byte) || !matches!(self.control(libc::F_OFD_GETLK, Lock::Taken, byte), Ok(Lock::Free))
+        self.held.lock().contains(&byte)
+            || !matches!(self.control(libc::F_OFD_GETLK, Lock::Taken, byte), Ok(Lock::Free))
     }
 
     /// Runs `work` while no other process does the same.

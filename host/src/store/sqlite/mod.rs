@@ -42,7 +42,9 @@ enum Trouble {
     Io(#[from] io::Error),
     #[error("it is another program's database; name a file that is new, or that wasmstep made")]
     Foreign,
-    #[error("it has format version {found}, and this wasmstep reads up to {known}; upgrade to the newer one that wrote it")]
+    #[error(
+        "it has format version {found}, and this wasmstep reads up to {known}; upgrade to the newer one that wrote it"
+    )]
     TooNew { found: i64, known: usize },
     #[error("it has been closed")]
     Closed,

@@ -81,7 +81,8 @@ pub(super) fn list(db: &Connection, filter: &Filter) -> Result<Vec<(u64, Row)>> 
     let (after, before, limit) = (bound(filter.after), bound(filter.updated_before), bound(Some(filter.limit as u64)));
     let (_one_moment, mut rows) = (db.unchecked_transaction()?, Vec::new());
     for status in filter.statuses().map(|status| status.to_string()) {
-        let values: [&dyn ToSql; 7] = [&filter.tenant, &filter.workflow, &status, &after, &filter.waiting, &before, &limit];
+        let values: [&dyn ToSql; 7] =
+            [&filter.tenant, &filter.workflow, &status, &after, &filter.waiting, &before, &limit];
         for found in query.query_map(values, row)? {
             rows.push(found.map(|(position, row)| (position as u64, row))?);
         }
@@ -91,7 +92,12 @@ pub(super) fn list(db: &Connection, filter: &Filter) -> Result<Vec<(u64, Row)>> 
     Ok(rows)
 }
 
-pub(super) fn due(db: &Connection, until: Millis, limit: usize, is_free: impl Fn(&str) -> bool) -> Result<Vec<Arc<str>>> {
+pub(super) fn due(
+    db: &Connection,
+    until: Millis,
+    limit: usize,
+    is_free: impl Fn(&str) -> bool,
+) -> Result<Vec<Arc<str>>> {
     let mut query = db.prepare_cached("SELECT id FROM runs WHERE wake_at <= ? ORDER BY wake_at")?;
     let runs = query.query_map([until as i64], |found| found.get::<_, Arc<str>>(0))?;
     runs.filter(|run| run.as_ref().map_or(true, |run| is_free(run))).take(limit).collect()

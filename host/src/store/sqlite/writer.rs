@@ -132,7 +132,16 @@ fn write_row(db: &Connection, commit: &Commit) -> rusqlite::Result<Option<i64>> 
         )?;
         let (id, segment, checkpointed) = (&row.run, &commit.segment[..], checkpointed.unwrap_or(0));
         let inserted = insert.execute(params![
-            id, row.workflow, row.version.0, row.tenant, status, row.waiting, wake_at, updated_at, checkpointed, segment
+            id,
+            row.workflow,
+            row.version.0,
+            row.tenant,
+            status,
+            row.waiting,
+            wake_at,
+            updated_at,
+            checkpointed,
+            segment
         ])?;
         return Ok((inserted == 1).then(|| db.last_insert_rowid()));
     }

@@ -1,0 +1,5 @@
+//! The `wasmstep` command.
+
+fn main() -> std::process::ExitCode {
+    wasmstep::compile_child()
+}

@@ -1,0 +1,3 @@
+//! Black-box tests, in one binary so that wasmtime is linked once.
+
+mod support;
