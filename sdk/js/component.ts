@@ -25,7 +25,7 @@ export function component(script: Script): Exports {
     step: {
       async execute(input) {
         try {
-          return write(await script.default(context(input)));
+          return write(await script.default(new Context(input)));
         } catch (thrown) {
           throw failure(thrown);
         }
@@ -42,30 +42,59 @@ function failure(thrown: unknown): { message: string; permanent: boolean } {
   return { message: String(message ?? thrown).toWellFormed(), permanent: permanent === true };
 }
 
-function context(input: string): Ctx {
-  // The workflow's input may be large, so values are fetched when they are first read.
-  const fetched = new Map<() => string | undefined, unknown>();
-  const once = (fetch: () => string | undefined): unknown => {
-    if (!fetched.has(fetch)) fetched.set(fetch, read(fetch()));
-    return fetched.get(fetch);
-  };
-  return {
-    ...host.info(),
-    input: read(input),
-    get inputData() {
-      return once(host.inputData);
-    },
-    get config() {
-      return once(host.config);
-    },
-    get resumeData() {
-      return once(host.resumeData);
-    },
-    get suspendPayload() {
-      return once(host.suspendPayload);
-    },
-    getStepResult: <Output>(id: string) => read(host.getStepResult(id)) as Output,
-    suspend: (payload) => host.suspend(write(payload)),
-    retryAfter: (milliseconds) => host.retryAfter(BigInt(Math.max(0, Math.ceil(milliseconds)))),
-  };
+/** Values are fetched from the host when they are first read. */
+class Context implements Ctx {
+  input: unknown;
+  #fetched?: Map<unknown, unknown>;
+
+  constructor(input: string) {
+    this.input = read(input);
+  }
+
+  #once(fetch: () => string | undefined): unknown {
+    this.#fetched ??= new Map();
+    if (!this.#fetched.has(fetch)) this.#fetched.set(fetch, read(fetch()));
+    return this.#fetched.get(fetch);
+  }
+
+  get inputData(): unknown {
+    return this.#once(host.inputData);
+  }
+  get config(): unknown {
+    return this.#once(host.config);
+  }
+  get resumeData(): unknown {
+    return this.#once(host.resumeData);
+  }
+  get suspendPayload(): unknown {
+    return this.#once(host.suspendPayload);
+  }
+  get runId(): string {
+    return host.info().runId;
+  }
+  get workflowId(): string {
+    return host.info().workflowId;
+  }
+  get stepId(): string {
+    return host.info().stepId;
+  }
+  get attempt(): number {
+    return host.info().attempt;
+  }
+  get idempotencyKey(): string {
+    return host.info().idempotencyKey;
+  }
+
+  getStepResult<Output>(id: string): Output | undefined {
+    return read(host.getStepResult(id)) as Output | undefined;
+  }
+  suspend(payload?: unknown): never {
+    return host.suspend(write(payload));
+  }
+  retryAfter(milliseconds: number): void {
+    host.retryAfter(BigInt(Math.max(0, Math.ceil(milliseconds))));
+  }
 }
+
+// The engine compiles a function or a pattern when it first runs. Done here, that is in the snapshot.
+write(new Context('{"warm": ["up", 1]}').input);
