@@ -1,5 +1,6 @@
 //! A durable workflow host whose steps are sandboxed WebAssembly components or scripts.
 
+pub mod builder;
 mod clock;
 mod digest;
 mod engine;

@@ -173,6 +173,7 @@ impl Setting {
                     ExprRoot::Output => operands.output,
                     ExprRoot::InputData => Some(context.input_data),
                     ExprRoot::ResumeData => context.resume_data,
+                    ExprRoot::Result(id) => context.step_result(id).cloned(),
                 };
                 keys.iter().try_fold(root.unwrap_or_else(Json::null), |value, key| match value.kind() {
                     JsonKind::Null => {

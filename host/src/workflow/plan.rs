@@ -175,13 +175,15 @@ pub(crate) enum ExprForm {
     Script(Code),
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) enum ExprRoot {
     Input,
     InputData,
     Output,
     ResumeData,
+    /// `ctx.getStepResult('id')`
+    Result(String),
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -9,6 +9,7 @@ use futures::{StreamExt, stream};
 use super::problem::{Position, Problem, Span};
 use super::reader::{Read, Reader, shown_as};
 use super::tree::{Scalar, Value};
+use super::values::is_id;
 use crate::workflow::plan::ExprRoot;
 use crate::workflow::source::{Files, resolve};
 use crate::workflow::toolchain::{BuildError, Built, Place, Script, ScriptForm, Toolchain};
@@ -148,7 +149,7 @@ fn plain_path(text: &str) -> Option<Meaning> {
         "inputData" => ExprRoot::InputData,
         "output" => ExprRoot::Output,
         "resumeData" => ExprRoot::ResumeData,
-        _ => return None,
+        call => ExprRoot::Result(result_id(call)?.into()),
     };
     let is_plain = |key: &&str| {
         key.starts_with(|c: char| !c.is_ascii_digit())
@@ -157,6 +158,13 @@ fn plain_path(text: &str) -> Option<Meaning> {
     };
     let keys = parts.map(|key| Some(key).filter(is_plain).map(String::from)).collect::<Option<_>>()?;
     Some(Meaning::Path(root, keys))
+}
+
+/// The id in `getStepResult('id')`.
+fn result_id(call: &str) -> Option<&str> {
+    let argument = call.strip_prefix("getStepResult(")?.strip_suffix(')')?;
+    let id = ['\'', '"'].into_iter().find_map(|quote| argument.strip_prefix(quote)?.strip_suffix(quote))?;
+    is_id(id).then_some(id)
 }
 
 /// Makes an expression give a boolean, as JSON could not carry `NaN` or a `Set`. Its text keeps its place.

@@ -242,7 +242,7 @@ impl<'a> Lowering<'a, '_> {
 
     pub(super) fn expr(&self, Expression { text, meaning }: &Expression) -> Expr {
         let form = match meaning {
-            Meaning::Path(root, keys) => ExprForm::Path { root: *root, keys: keys.clone() },
+            Meaning::Path(root, keys) => ExprForm::Path { root: root.clone(), keys: keys.clone() },
             Meaning::Script(job) => ExprForm::Script(self.code(*job)),
         };
         Expr { text: text.clone(), form }

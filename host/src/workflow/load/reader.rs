@@ -58,6 +58,13 @@ struct Size {
     weight: usize,
 }
 
+impl Size {
+    /// Whatever took it there has been refused, and nothing more need be read.
+    fn is_past_budget(self) -> bool {
+        self.nodes > MAX_NODES || self.weight > MAX_WEIGHT
+    }
+}
+
 impl<'a> Reader<'a> {
     pub(super) fn new(files: &'a Files) -> Self {
         let (problems, jobs, schemas, unchecked, scope, outer, finished, size) = Default::default();
@@ -149,8 +156,7 @@ impl<'a> Reader<'a> {
         let Size { nodes, depth, weight } = self.size;
         let size =
             Size { nodes: nodes + by.nodes, depth: depth.max(self.depth + by.depth), weight: weight + by.weight };
-        let already_refused = nodes > MAX_NODES || weight > MAX_WEIGHT;
-        if already_refused {
+        if self.size.is_past_budget() {
             return None;
         }
         if size.depth > MAX_NESTING {

@@ -157,12 +157,18 @@ fn only_paths_that_mean_the_same_in_javascript_are_followed_by_the_host() {
             load_text(&format!("{{id: f, steps: [{{id: a, foreach: '{expression}', do: [{{id: b, js: x}}]}}]}}"));
         matches!(&workflow.unwrap().plan().node(1).kind, Kind::Foreach { items, .. } if matches!(items.form, ExprForm::Path { .. }))
     };
-    for path in ["ctx.input", " ctx.inputData.a.$b_1 ", "ctx.resumeData.__x"] {
+    for path in ["ctx.input", " ctx.inputData.a.$b_1 ", "ctx.resumeData.__x", r#"ctx.getStepResult("a-1").b"#] {
         assert!(is_path(path), "{path}");
     }
-    for script in
-        ["ctx.input.length", "ctx.input.__proto__", "ctx.input.toString", "ctx.input.0", "ctx.input.", "ctx.config"]
-    {
+    for script in [
+        "ctx.input.length",
+        "ctx.input.__proto__",
+        "ctx.input.toString",
+        "ctx.input.0",
+        "ctx.input.",
+        "ctx.config",
+        r#"ctx.getStepResult("a" + "b")"#,
+    ] {
         assert!(!is_path(script), "{script}");
     }
 }

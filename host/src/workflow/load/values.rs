@@ -44,14 +44,17 @@ shown_as! {
     };
 }
 
-/// The name of a workflow, a plugin or a native step.
+pub(super) fn is_id(text: &str) -> bool {
+    (1..=MAX_ID).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+}
+
+/// The name of a workflow or a plugin.
 pub(super) struct Name(pub(super) Arc<str>);
 
 impl Read for Name {
     fn read(value: &Value, reader: &mut Reader) -> Option<Self> {
         let text = reader.text("a name", value)?;
-        let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
-        if !(1..=MAX_ID).contains(&text.len()) || !text.bytes().all(allowed) {
+        if !is_id(text) {
             let problem = value.span.problem(format!("{} cannot be an id", quoted(text)));
             return reader.refuse(problem.help(format!("use up to {MAX_ID} of `A-Z`, `a-z`, `0-9`, `_` and `-`")));
         }

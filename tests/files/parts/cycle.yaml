@@ -1,0 +1,3 @@
+id: cycle
+steps:
+  - { id: outer, workflow: ../paths.yaml }

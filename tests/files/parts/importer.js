@@ -1,0 +1,3 @@
+import { rate } from "./missing.js";
+
+export default async () => rate;

@@ -1,0 +1,4 @@
+id: syntax
+steps:
+  - id: reply
+    js: return { ok: true }
