@@ -16,5 +16,5 @@ wasmtime::component::bindgen!({
 
 pub(crate) use exports::wasmstep::script::compiler::{Form, Place, Problem};
 pub(crate) use exports::wasmstep::step::step::Failure;
-pub(super) use wasmstep::script::source;
-pub(super) use wasmstep::step::ctx;
+pub(super) use self::wasmstep::script::source;
+pub(super) use self::wasmstep::step::ctx;
