@@ -201,7 +201,8 @@ impl Machine {
 
     pub(super) fn open_lane(&mut self, path: &Path, list: ListName, input: Handed, scope: ScopeId) {
         let under = (list == ListName::Steps).then(|| input.value()).filter(|input| input.kind() == JsonKind::Object);
-        let lane = Lane { list, position: 0, current: Path::default(), scope, under, has_slot: true };
+        let lane =
+            Lane { list, position: 0, current: Path::default(), scope, under, has_slot: true, stalled: Vec::new() };
         self.frame_mut(path).lanes.insert(list.lane(), lane);
         self.reach_current(path, list.lane(), input, None);
     }

@@ -137,8 +137,8 @@ pub(super) struct Gather {
     /// The elements not yet begun.
     pub(super) items: VecDeque<Json>,
     pub(super) slots_taken: u32,
-    /// Nodes inside it whose waits have closed, in line for a slot.
-    pub(super) queue: VecDeque<Path>,
+    /// The elements that are in line to get a slot back.
+    pub(super) queue: VecDeque<u32>,
 }
 
 /// The progress of a `loop`.
@@ -162,6 +162,8 @@ pub(super) struct Lane {
     /// The list's input, where outputs are laid over it.
     pub(super) under: Option<Json>,
     pub(super) has_slot: bool,
+    /// Nodes in it whose waits have closed, and that go on once it has a slot again.
+    pub(super) stalled: Vec<Path>,
 }
 
 /// One of a node's lists.

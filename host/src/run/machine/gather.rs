@@ -6,7 +6,7 @@
 use indexmap::IndexMap;
 
 use super::flow::LaneEnd;
-use super::frame::{Frame, Gather, ListName, Phase};
+use super::frame::{Frame, Gather, Lane, ListName, Phase};
 use super::{Machine, Move};
 use crate::Json;
 use crate::run::handoff::Handed;
@@ -59,10 +59,10 @@ impl Machine {
     fn fill_slots(&mut self, path: &Path) {
         while self.has_free_slot(path) {
             let gather = self.gathering(path);
-            if let Some(answered) = gather.queue.pop_front() {
-                if self.state.frames.contains_key(&answered) && self.take_slots(&answered) {
-                    self.agenda.push_back(Move::Wake(answered));
-                }
+            if let Some(index) = gather.queue.pop_front() {
+                self.set_slot(path, index, true);
+                let stalled = std::mem::take(&mut self.lane_mut(path, index).stalled);
+                self.agenda.extend(stalled.into_iter().map(Move::Wake));
             } else if let Some(item) = gather.items.pop_front() {
                 let index = gather.outputs.len() as u32;
                 gather.outputs.push(Json::null());
@@ -81,7 +81,11 @@ impl Machine {
                 continue;
             }
             if !self.has_free_slot(&foreach) {
-                self.gathering(&foreach).queue.push_back(path.clone());
+                let stalled = &mut self.lane_mut(&foreach, index).stalled;
+                stalled.push(path.clone());
+                if stalled.len() == 1 {
+                    self.gathering(&foreach).queue.push_back(index);
+                }
                 return false;
             }
             self.set_slot(&foreach, index, true);
@@ -131,9 +135,13 @@ impl Machine {
     }
 
     fn set_slot(&mut self, foreach: &Path, index: u32, has_slot: bool) {
-        self.frame_mut(foreach).lanes.entry(index).and_modify(|lane| lane.has_slot = has_slot);
+        self.lane_mut(foreach, index).has_slot = has_slot;
         let taken = &mut self.gathering(foreach).slots_taken;
         *taken = if has_slot { *taken + 1 } else { *taken - 1 };
+    }
+
+    fn lane_mut(&mut self, path: &Path, index: u32) -> &mut Lane {
+        self.frame_mut(path).lanes.get_mut(&index).expect("the lane is under way")
     }
 
     fn gathering(&mut self, path: &Path) -> &mut Gather {

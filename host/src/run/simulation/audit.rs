@@ -1,0 +1,100 @@
+//! What has to hold in every run, worked out from the plan and the paths alone.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use crate::run::{Event, EventKind, Run, Status, Task};
+use crate::step::Path;
+use crate::workflow::plan::{Kind, List, Node, NodeId, Plan, Suspend};
+
+fn lists(node: &Node) -> Vec<&List> {
+    let own = match &node.kind {
+        Kind::Steps(steps) | Kind::Parallel(steps) | Kind::Workflow { steps, .. } => vec![steps],
+        Kind::Foreach { body, .. } => vec![body],
+        Kind::Branch { arms, otherwise } => arms.iter().map(|arm| &arm.body).chain([otherwise]).collect(),
+        Kind::Loop(repeat) => vec![&repeat.body],
+        Kind::Wait(wait) => vec![&wait.notify],
+        Kind::Step(_) | Kind::Sleep(_) => Vec::new(),
+    };
+    [own, vec![&node.on_error, &node.undo]].concat()
+}
+
+/// The node at the end of a path. Generated ids hold their node's index.
+fn node_id(path: &str) -> NodeId {
+    path.rsplit_once('n').unwrap().1.parse().unwrap()
+}
+
+/// The nodes inside an `undo` or a `notify`.
+pub(super) fn unattended(plan: &Plan) -> HashSet<NodeId> {
+    let mut found = HashSet::new();
+    // A node always comes before those inside it.
+    for (id, node) in (0..).zip(&plan.nodes) {
+        found.extend(&node.undo);
+        match &node.kind {
+            _ if found.contains(&id) => found.extend(lists(node).into_iter().flatten()),
+            Kind::Wait(wait) => found.extend(&wait.notify),
+            _ => {}
+        }
+    }
+    found
+}
+
+pub(super) fn answer_reaches_its_node(plan: &Plan, task: &Task) {
+    let (Task::Execute { node, context, .. } | Task::Ask { node, context, .. }) = task else { return };
+    let Some(answer) = &context.resume_data else { return };
+    let (path, meant_for) = (&*context.step_id, answer.get("for").map(|path| path.to::<String>().unwrap()));
+    match plan.node(*node).step().map(|step| step.suspend) {
+        Some(Some(Suspend::Again)) => assert_eq!(meant_for.as_deref(), Some(path), "it got another's answer"),
+        Some(Some(Suspend::Next)) => panic!("{path} can suspend, and got {answer}"),
+        _ => {
+            let mut pairs = plan.nodes.iter().flat_map(lists).flat_map(|list| list.windows(2));
+            let before =
+                pairs.find(|pair| pair[1] == *node).unwrap_or_else(|| panic!("{path} is first, and got {answer}"))[0];
+            let before = format!("{}n{before}", path.rsplit_once('n').unwrap().0);
+            assert!(meant_for.is_none_or(|meant_for| meant_for == before), "{path} follows {before}, and got {answer}");
+        }
+    }
+}
+
+/// No `foreach` has more elements at work than it allows.
+pub(super) fn concurrency(plan: &Plan, tasks: &BTreeMap<Path, Task>, unattended: &HashSet<NodeId>) {
+    let mut elements = HashMap::<_, HashSet<_>>::new();
+    for (path, _) in tasks.iter().filter(|(path, task)| {
+        !path.is_empty() && !matches!(task, Task::Link { .. }) && !unattended.contains(&node_id(path))
+    }) {
+        for (at, _) in path.match_indices('[') {
+            elements.entry(&path[..at]).or_default().insert(path[at..].split_once(']').unwrap().0);
+        }
+    }
+    for (path, at_work) in elements {
+        if let Kind::Foreach { concurrency, .. } = plan.node(node_id(path)).kind {
+            assert!(at_work.len() <= concurrency as usize, "{path} has {at_work:?} at work");
+        }
+    }
+}
+
+/// Every node that began ended once, no wait is left, and undos ran newest first and only if they were due.
+pub(super) fn events(plan: &Plan, run: &Run, events: &[Event]) {
+    assert!(events.iter().map(|event| event.seq).eq(1..=events.len() as u64));
+    assert!(matches!(events.last().unwrap().kind, EventKind::RunEnd { status, .. } if status == run.status));
+    assert_eq!((run.waits.len(), run.wake_at), (0, None));
+    let (mut begun, mut open, mut to_undo, mut undone) = (HashSet::new(), HashSet::new(), Vec::new(), Vec::new());
+    for event in events {
+        let Some(path) = event.step.as_deref() else { continue };
+        match event.kind {
+            EventKind::StepStart { .. } | EventKind::CompositionEnter { .. } => {
+                assert!(begun.insert(path) && open.insert(path), "{path} began twice");
+                let owner = path.rsplit_once('/').map(|(owner, _)| owner).filter(|owner| !owner.ends_with(']'));
+                undone.extend(owner.filter(|owner| plan.node(node_id(owner)).undo.first() == Some(&node_id(path))));
+            }
+            EventKind::StepEnd { status, .. } | EventKind::CompositionExit { status, .. } => {
+                assert!(open.remove(path), "{path} ended, but was not under way");
+                to_undo
+                    .extend((status == Status::Success && !plan.node(node_id(path)).undo.is_empty()).then_some(path));
+            }
+            _ => assert!(open.contains(path), "{event:?} belongs to no node that is under way"),
+        }
+    }
+    assert!(open.is_empty(), "{open:?} never ended");
+    to_undo.reverse();
+    assert_eq!(undone, if run.status == Status::Success { Vec::new() } else { to_undo });
+}

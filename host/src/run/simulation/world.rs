@@ -1,0 +1,96 @@
+//! What steps, expressions and people do. Each outcome depends on all that its task can see and on nothing else,
+//! so any slip in what the machine hands a task changes the run's result.
+
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use serde_json::{Value, json};
+
+use crate::run::{Fact, Question, Task, Wait};
+use crate::step::Path;
+use crate::workflow::plan::{Plan, Suspend};
+use crate::{Context, FailureCode, Json, Millis};
+
+pub(super) fn roll(subject: impl std::hash::Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(subject)
+}
+
+/// Which of several members fails first is a race, so nothing may depend on the error that `onError` is handed.
+fn without_errors(json: &Json) -> String {
+    fn strip(value: &mut Value) {
+        if let Value::Object(fields) = value {
+            fields.remove("error");
+            fields.values_mut().for_each(strip);
+        }
+    }
+    let mut value = json.to().unwrap();
+    strip(&mut value);
+    value.to_string()
+}
+
+fn fingerprint(seed: u64, input: &Json, context: &Context) -> u64 {
+    let results: BTreeMap<_, _> =
+        context.results.iter().flat_map(|scope| scope.iter()).map(|(id, it)| (id, it.as_str())).collect();
+    let answers =
+        [&context.resume_data, &context.suspend_payload, &context.approved].map(|it| it.as_ref().map(Json::as_str));
+    let data = [input, &context.input_data].map(without_errors);
+    roll((seed, &context.step_id, context.attempt, context.key, data, answers, results))
+}
+
+fn some_value(roll: u64) -> Json {
+    Json::of(&match roll % 6 {
+        0 => Value::Null,
+        1 => json!(roll.to_string()),
+        2 => json!([roll]),
+        key => json!({ format!("k{key}"): roll }),
+    })
+}
+
+pub(super) fn outcome(seed: u64, plan: &Plan, step: Path, task: &Task, may_ask: bool, now: Millis) -> Fact {
+    let failed =
+        |step, retry_at| Fact::Failed { step, code: FailureCode::StepFailed, message: String::new(), retry_at };
+    match task {
+        Task::Link { key, .. } => Fact::Returned { step, value: Json::of(key) },
+        Task::Ask { question, input, round, context, .. } => {
+            let round = round.as_ref().map(|(count, output)| (*count, output.as_str()));
+            let roll = roll((fingerprint(seed, &input.value(), context), format!("{question:?}"), round));
+            let value = match question {
+                _ if roll.is_multiple_of(61) => return failed(step, None),
+                Question::Items => Json::of(&Vec::from_iter((0..roll % 4).map(|index| some_value(roll / 4 + index)))),
+                Question::When(_) | Question::Until => Json::of(&roll.is_multiple_of(2)),
+                Question::WakeTime => Json::of(&(now + roll % 50)),
+                _ => some_value(roll),
+            };
+            Fact::Returned { step, value }
+        }
+        Task::Execute { node, input, context } => {
+            let (roll, suspend) =
+                (fingerprint(seed, &input.value(), context), plan.node(*node).step().unwrap().suspend);
+            let payload = Json::of(&roll);
+            match roll % 40 {
+                0 => failed(step, None),
+                1..4 => failed(step, Some(now + 5)),
+                4..6 if may_ask && context.approved.is_none() => Fact::NeedsApproval { step, request: payload },
+                6..30 if suspend == Some(Suspend::Next) => Fact::Suspended { step, payload },
+                6..26 if suspend == Some(Suspend::Again) => Fact::Suspended { step, payload },
+                _ => Fact::Returned { step, value: some_value(roll / 40) },
+            }
+        }
+    }
+}
+
+/// What a person answers, or `None` where nobody ever does. An answer says which step it is meant for.
+pub(super) fn answer(seed: u64, wait: &Wait) -> Option<Json> {
+    let roll = roll((seed, &wait.step, wait.payload.as_str()));
+    match wait {
+        Wait { signal: Some(_), .. } => Some(bell()),
+        Wait { request: true, .. } => Some(Json::of(&json!({ "approved": !roll.is_multiple_of(5) }))),
+        Wait { timeout_at: Some(_), .. } if roll.is_multiple_of(2) => None,
+        _ => Some(Json::of(&json!({ "for": &*wait.step, "says": roll }))),
+    }
+}
+
+/// Which wait a signal finds is a race, so all signals say the same.
+pub(super) fn bell() -> Json {
+    Json::of(&json!({ "rung": true }))
+}
