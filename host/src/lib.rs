@@ -9,6 +9,8 @@ mod host;
 mod json;
 mod run;
 mod sandbox;
+#[cfg(feature = "server")]
+pub mod server;
 mod step;
 pub mod store;
 mod tls;
@@ -18,6 +20,7 @@ pub use clock::Millis;
 pub use digest::Digest;
 pub use engine::Native;
 pub use error::{Error, ErrorCode, Failure, FailureCode, Result};
+pub use host::{Deployment, IssuedToken, OlderRuns, Preview, Release, Schedule, Scope, StepFilter, StepPage, Token};
 pub use host::{Host, HostBuilder, Page, call};
 pub use json::{Json, JsonError};
 pub use run::{Composition, Event, EventKind, Run, Status, StepKind, StepRecord, Wait};

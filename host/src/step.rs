@@ -155,7 +155,7 @@ pub(crate) enum Note {
 }
 
 /// An HTTP request that a step made.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Request {
     /// Its method.
     pub method: String,
@@ -170,7 +170,7 @@ pub struct Request {
 }
 
 /// What a call to a language model used.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Tokens {
     /// Tokens read.
     pub input: u64,

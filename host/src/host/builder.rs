@@ -124,6 +124,7 @@ impl HostBuilder {
     ///
     /// Outside a Tokio runtime.
     pub fn build(self) -> Host {
-        Host { engine: Engine::start(self.store, Sandbox::new(self.sandbox), self.options, self.natives) }
+        let engine = Engine::start(self.store, Sandbox::new(self.sandbox), self.options, self.natives);
+        Host { engine, recent: Arc::default() }
     }
 }

@@ -2,7 +2,12 @@
 
 mod builder;
 pub mod call;
+mod deployments;
+pub(crate) mod entries;
 mod history;
+mod schedules;
+mod steps;
+mod tokens;
 mod upkeep;
 
 use std::sync::Arc;
@@ -13,9 +18,14 @@ use crate::run::WaitChoice;
 use crate::store::Store;
 use crate::{Digest, Json, Native, Result, Source, Workflow, workflow};
 use call::{Answer, Call, Cancel, Get, Retry, Signal, Start};
+use entries::Recent;
 
 pub use builder::HostBuilder;
+pub use deployments::{Deployment, OlderRuns, Preview, Release};
 pub use history::Page;
+pub use schedules::Schedule;
+pub use steps::{StepFilter, StepPage};
+pub use tokens::{IssuedToken, Scope, Token};
 
 /// Loads workflows and runs them. Cloning is cheap, and gives the same host.
 ///
@@ -40,6 +50,14 @@ pub use history::Page;
 #[derive(Clone)]
 pub struct Host {
     pub(crate) engine: Arc<Engine>,
+    recent: Arc<RecentEntries>,
+}
+
+/// What every call to a server needs from the store.
+#[derive(Default)]
+struct RecentEntries {
+    tokens: Recent<Digest, Token>,
+    workflows: Recent<String, Workflow>,
 }
 
 impl Host {

@@ -61,6 +61,18 @@ impl Host {
         Ok(deleted)
     }
 
+    /// Prunes finished runs as they pass `age`, until the host is drained.
+    pub async fn keep_pruning(&self, age: Duration) {
+        while !self.engine.is_closed() {
+            match self.prune(age, None).await {
+                Ok(0) => {}
+                Ok(runs) => tracing::info!(runs, "pruned"),
+                Err(error) => tracing::warn!(%error, "pruning will be tried again"),
+            }
+            sleep((age / 10).clamp(Duration::from_secs(1), Duration::from_secs(3600))).await;
+        }
+    }
+
     /// Deletes the runs that a filter lists, where they have no owner and their row still passes.
     pub(crate) async fn delete_all(&self, filter: Filter, passes: impl Fn(&Row) -> bool + Sync) -> Result<u64> {
         let (mut filter, mut deleted, passes) = (Filter { limit: BATCH, ..filter }, 0, &passes);

@@ -12,7 +12,7 @@ use crate::{Failure, Millis, Request, Tokens};
 pub(super) const HIDDEN: &str = "(hidden: it may hold the link that answers a wait)";
 
 /// One thing that happened in a run.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Event {
     /// Its place among the run's events, from 1.
     pub seq: u64,
@@ -28,7 +28,7 @@ pub struct Event {
 }
 
 /// The kinds of [`Event`].
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(tag = "type", rename_all_fields = "camelCase")]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each variant's own text covers its fields")]
@@ -90,7 +90,7 @@ pub enum EventKind {
 }
 
 /// The kinds of node that have no nodes inside them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum StepKind {
     /// A component, a script, a plugin, a native step or a call to a model.
@@ -102,7 +102,7 @@ pub enum StepKind {
 }
 
 /// The kinds of node that have nodes inside them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub enum Composition {
     /// A workflow, or `steps`.
     Sequence,

@@ -15,7 +15,7 @@ use crate::step::Path;
 use crate::{Digest, Error, ErrorCode, Failure, Json, Millis, Tokens};
 
 /// Where a run, or one of its steps, stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     /// It is executing, or sleeping.
@@ -56,7 +56,7 @@ impl FromStr for Status {
 }
 
 /// The record of a run.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Run {
@@ -89,6 +89,7 @@ pub struct Run {
     pub waits: Vec<Wait>,
     /// Every node that has begun, by path, where the caller asked for them.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<std::collections::BTreeMap<String, StepRecord>>")]
     pub steps: Option<IndexMap<Arc<str>, StepRecord>>,
     /// The tenant that it runs for.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -107,7 +108,7 @@ pub struct Run {
 }
 
 /// An open wait.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Wait {
@@ -133,7 +134,7 @@ pub struct Wait {
 }
 
 /// The record of one node in a run.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct StepRecord {

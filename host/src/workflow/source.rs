@@ -24,11 +24,16 @@ const MAX_BINARY_MIB: u64 = 128;
 /// let source = wasmstep::Source::memory("hello.yaml", "{id: hello, steps: [{id: greet, run: ./greet.js}]}")
 ///     .with_file("greet.js", "export default async () => 'hello'");
 /// ```
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(description = "A workflow file, with every file that it names.")]
 pub struct Source {
+    /// The name of the workflow file.
     entry: String,
+    /// The bytes of each file in base64, by its path from the workflow file's folder.
+    #[schemars(with = "BTreeMap<String, String>")]
     files: Contents,
+    /// The absolute folder against which a relative `allow.files` host is read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     base: Option<PathBuf>,
 }

@@ -14,7 +14,7 @@ wasmtime::component::bindgen!({
     imports: { default: trappable },
 });
 
-pub(crate) use exports::wasmstep::script::compiler::{Form, Place, Problem};
-pub(crate) use exports::wasmstep::step::step::Failure;
 pub(super) use self::wasmstep::script::source;
 pub(super) use self::wasmstep::step::ctx;
+pub(crate) use exports::wasmstep::script::compiler::{Form, Place, Problem};
+pub(crate) use exports::wasmstep::step::step::Failure;

@@ -13,7 +13,7 @@ use crate::workflow::units::printable;
 /// How a version of a workflow differs from an earlier one. Nodes go by their paths; the workflow's own is empty.
 ///
 /// It displays as one line for each difference.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct Diff {
     /// Nodes that are new.
@@ -27,7 +27,7 @@ pub struct Diff {
 }
 
 /// A node that is in both versions, but not the same.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct Change {
     /// The node's path.
@@ -37,7 +37,7 @@ pub struct Change {
 }
 
 /// Access that a step gains.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct Grant {
     /// The node's path.

@@ -22,7 +22,7 @@ pub use diff::{Change, Diff, Grant};
 /// A node and all that is inside it. The outermost is the workflow itself.
 ///
 /// It displays as a tree for a terminal. It holds no `config`, no variable's value and no header's value.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Outline {
@@ -41,15 +41,19 @@ pub struct Outline {
     pub runs: Option<String>,
     /// The text of its expressions, by key: `with`, `foreach`, `until`, `payload`, `prompt`, `messages`, `runId`.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    #[schemars(with = "std::collections::BTreeMap<String, String>")]
     pub expressions: IndexMap<String, String>,
     /// Its settings in words, by key, such as `retry` or `timeout`. A step's defaults are left out.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    #[schemars(with = "std::collections::BTreeMap<String, String>")]
     pub settings: IndexMap<String, String>,
     /// Its JSON Schemas, by key: `input`, `output`, `answer`.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    #[schemars(with = "std::collections::BTreeMap<String, Json>")]
     pub schemas: IndexMap<String, Json>,
     /// What it may touch.
     #[serde(skip_serializing_if = "IndexSet::is_empty")]
+    #[schemars(with = "Vec<Access>")]
     pub access: IndexSet<Access>,
     /// The lists of nodes directly inside it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -57,7 +61,7 @@ pub struct Outline {
 }
 
 /// One list of nodes in an [`Outline`].
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct OutlineList {
     /// `steps`, `parallel`, `do` (of a `foreach` or `loop`), `when`, `otherwise`, `notify`, `onError` or `undo`.
@@ -70,7 +74,7 @@ pub struct OutlineList {
 }
 
 /// One thing that a step may touch.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct Access {
     /// `http`, `secret`, `env`, `files` or `sees`.

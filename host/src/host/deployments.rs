@@ -1,0 +1,218 @@
+//! Deployments: which version of each workflow new runs get, on every host of a store.
+
+use std::fmt;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Host;
+use super::entries::replace;
+use super::schedules::{self, Schedule};
+use crate::store::Change;
+use crate::workflow::units::quoted;
+use crate::{Diff, Digest, Error, ErrorCode, Filter, Millis, Outline, Result, Status, Workflow, clock};
+
+/// Followed by a workflow's id; holds its [`Releases`] and pins the current one.
+const PREFIX: &str = "workflow/";
+
+const REMEMBERED_RELEASES: usize = 50;
+const ROWS_AT_ONCE: usize = 4096;
+
+/// One deploy of a workflow.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Release {
+    /// The version that was deployed.
+    pub version: Digest,
+    /// When.
+    pub deployed_at: Millis,
+    /// By whom.
+    pub deployed_by: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Releases {
+    current: Release,
+    /// Newest first.
+    earlier: Vec<Release>,
+}
+
+/// A workflow that is deployed.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Deployment {
+    /// The workflow's id.
+    pub id: String,
+    /// Its title.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<Arc<str>>,
+    /// What it is for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    /// What new runs get.
+    #[serde(flatten)]
+    pub current: Release,
+    /// The deploys before that, newest first. A version is kept only while a run is pinned to it.
+    pub earlier: Vec<Release>,
+    /// How its webhook is signed, if it has one: `github`, `stripe` or `standard`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub webhook: Option<String>,
+    /// Its schedule.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schedule: Option<Schedule>,
+}
+
+/// What deploying a version changes. It displays as a few lines for a terminal.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Preview {
+    /// The workflow's id.
+    pub id: String,
+    /// The version in question.
+    pub version: Digest,
+    /// The version that it replaces.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replaces: Option<Digest>,
+    /// How the two differ.
+    pub diff: Diff,
+    /// The unfinished runs that will end on other versions.
+    pub older_runs: Vec<OlderRuns>,
+}
+
+/// The unfinished runs of one version.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct OlderRuns {
+    /// The version that they are pinned to.
+    pub version: Digest,
+    /// How many there are.
+    pub runs: u64,
+}
+
+impl fmt::Display for Preview {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.diff.fmt(f)?;
+        self.older_runs.iter().try_for_each(|OlderRuns { version, runs }| {
+            let runs =
+                if *runs == 1 { "1 unfinished run stays".into() } else { format!("{runs} unfinished runs stay") };
+            writeln!(f, "{runs} on version {:.12}", version.to_string())
+        })
+    }
+}
+
+impl Host {
+    /// Makes this the version that [`Host::deployed`] gives: here at once, and on other hosts within a second.
+    /// Runs that have begun end on their own version. Returns false if it was deployed already.
+    pub async fn deploy(&self, workflow: &Workflow, by: &str) -> Result<bool> {
+        let key = format!("{PREFIX}{}", workflow.id());
+        let is_new = loop {
+            let before = self.entry::<Releases>(&key).await?;
+            let known = before.iter().flat_map(|it| std::iter::once(&it.record.current).chain(&it.record.earlier));
+            let earlier: Vec<_> = known.take(REMEMBERED_RELEASES).cloned().collect();
+            if earlier.first().is_some_and(|last| last.version == workflow.version()) {
+                break false;
+            }
+            let current = Release { version: workflow.version(), deployed_at: clock::now(), deployed_by: by.into() };
+            let release = replace(&key, before.as_ref(), &Releases { current, earlier }).pinning(workflow);
+            if self.engine.store.update(vec![release, self.reschedule(workflow).await?]).await? {
+                tracing::info!(workflow = workflow.id(), version = %workflow.version(), by, "deployed");
+                break true;
+            }
+        };
+        self.recent.workflows.set(workflow.id().into(), Some(Arc::new(workflow.clone())));
+        Ok(is_new)
+    }
+
+    /// What deploying this version would change.
+    pub async fn preview(&self, workflow: &Workflow) -> Result<Preview> {
+        let current = self.read_deployed(workflow.id(), None).await?;
+        let mut older = IndexMap::<Digest, u64>::new();
+        for status in [Status::Running, Status::Suspended] {
+            let (id, status) = (Some(workflow.id().into()), Some(status));
+            let mut filter = Filter { workflow: id, status, limit: ROWS_AT_ONCE, ..Filter::default() };
+            loop {
+                let rows = self.engine.store.list(&filter).await?;
+                let Some((last, _)) = rows.last() else { break };
+                filter.after = Some(*last);
+                rows.iter().for_each(|(_, row)| *older.entry(row.version).or_default() += 1);
+            }
+        }
+        older.shift_remove(&workflow.version());
+        Ok(Preview {
+            id: workflow.id().into(),
+            version: workflow.version(),
+            replaces: current.as_ref().map(|current| current.version()),
+            diff: workflow.diff(current.as_deref()),
+            older_runs: older.into_iter().map(|(version, runs)| OlderRuns { version, runs }).collect(),
+        })
+    }
+
+    /// Stops a workflow from being started, by its triggers too. Its runs go on.
+    pub async fn undeploy(&self, id: &str) -> Result<()> {
+        let key = format!("{PREFIX}{id}");
+        self.engine.store.get(&key).await?.ok_or_else(|| not_deployed(id))?;
+        self.engine.store.update(vec![Change::remove(key), Change::remove(schedules::key(id))]).await?;
+        self.recent.workflows.set(id.into(), None);
+        Ok(())
+    }
+
+    /// The deployed version of a workflow.
+    pub async fn deployed(&self, id: &str) -> Result<Workflow> {
+        let found = self.recent.workflows.get(id, |known| self.read_deployed(id, known)).await?;
+        found.map(Arc::unwrap_or_clone).ok_or_else(|| not_deployed(id))
+    }
+
+    pub(super) async fn read_deployed(&self, id: &str, known: Option<Arc<Workflow>>) -> Result<Option<Arc<Workflow>>> {
+        let Some(entry) = self.entry::<Releases>(&format!("{PREFIX}{id}")).await? else { return Ok(None) };
+        let version = entry.record.current.version;
+        match known.filter(|known| known.version() == version) {
+            Some(known) => Ok(Some(known)),
+            None => Ok(Some(Arc::new(self.workflow_version(version).await?))),
+        }
+    }
+
+    /// What is known of a deployed workflow.
+    pub async fn deployment(&self, id: &str) -> Result<Deployment> {
+        let entry = self.entry(&format!("{PREFIX}{id}")).await?.ok_or_else(|| not_deployed(id))?;
+        let Releases { current, earlier } = entry.record;
+        let plan = self.engine.plan(current.version).await?;
+        let root = plan.node(crate::workflow::plan::ROOT);
+        Ok(Deployment {
+            id: id.into(),
+            name: root.name.clone(),
+            description: root.description.clone(),
+            current,
+            earlier,
+            webhook: plan.triggers.webhook.as_ref().map(|hook| format!("{:?}", hook.verify).to_lowercase()),
+            schedule: self.schedule(id).await?,
+        })
+    }
+
+    /// Every deployed workflow, by id.
+    pub async fn deployments(&self) -> Result<Vec<Deployment>> {
+        let mut deployments = Vec::new();
+        for key in self.engine.store.keys(PREFIX).await? {
+            match self.deployment(&key[PREFIX.len()..]).await {
+                Err(Error { code: ErrorCode::NotFound, .. }) => {}
+                found => deployments.push(found?),
+            }
+        }
+        Ok(deployments)
+    }
+
+    /// The outline of a version that the store holds, without reading its code.
+    pub async fn outline(&self, version: Digest) -> Result<Outline> {
+        if self.engine.store.blobs_of(version).await?.is_empty() {
+            return Err(ErrorCode::NotFound.because(format!("the store has no workflow version {version}")));
+        }
+        Ok(Outline::of(&*self.engine.plan(version).await?))
+    }
+}
+
+fn not_deployed(id: &str) -> Error {
+    ErrorCode::NotFound.because(format!("no workflow {} is deployed; deploy it with `wasmstep deploy`", quoted(id)))
+}

@@ -1,0 +1,240 @@
+//! Schedules. Each has one entry in the store, and the host that changes it is the one that fires it.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Host;
+use super::entries::{Entry, encode, replace};
+use crate::store::{Change, ReadFrom};
+use crate::{Error, ErrorCode, Millis, Result, Workflow, clock};
+
+/// Followed by a workflow's id; holds its [`Mark`].
+const PREFIX: &str = "schedule/";
+
+/// How soon a schedule that was just deployed is noticed.
+const LONGEST_SLEEP: Millis = 1000;
+
+/// Where a deployed workflow's schedule stands.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Schedule {
+    /// Its pattern.
+    pub cron: String,
+    /// The time zone that the pattern is read in.
+    pub zone: String,
+    /// When it is next due.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_at: Option<Millis>,
+    /// The run that it last started.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_run: Option<String>,
+    /// Why that run could not be started.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_error: Option<Error>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Mark {
+    cron: String,
+    zone: String,
+    /// Every time up to this one has been dealt with.
+    since: Millis,
+    last_run: Option<String>,
+    last_error: Option<Error>,
+    /// The last run has been decided on but may not exist yet. Any host starts it: twice is the same as once.
+    is_owed: bool,
+}
+
+impl Mark {
+    fn next(&self) -> Option<Millis> {
+        next_after(&self.cron, &self.zone, self.since)
+    }
+}
+
+pub(super) fn key(workflow: &str) -> String {
+    format!("{PREFIX}{workflow}")
+}
+
+impl Host {
+    /// Starts the runs that deployed workflows' schedules call for, until the host is drained.
+    ///
+    /// Any number of hosts may do this on one store. Times that were missed make one run together,
+    /// and a time is skipped while the schedule's last run is unfinished.
+    pub async fn keep_schedules(&self) {
+        while !self.engine.is_closed() {
+            let mut wake = clock::now() + LONGEST_SLEEP;
+            for key in self.engine.store.keys(PREFIX).await.unwrap_or_default() {
+                let workflow = &key[PREFIX.len()..];
+                match self.keep_schedule(workflow, clock::now()).await {
+                    Ok(next) => wake = next.map_or(wake, |next| next.min(wake)),
+                    Err(error) => tracing::warn!(workflow, %error, "a schedule will be tried again"),
+                }
+            }
+            tokio::time::sleep(Duration::from_millis(wake.saturating_sub(clock::now()).min(LONGEST_SLEEP))).await;
+        }
+    }
+
+    /// Does what is due at `now`, and returns when more will be.
+    async fn keep_schedule(&self, workflow: &str, now: Millis) -> Result<Option<Millis>> {
+        let key = key(workflow);
+        while let Some(entry) = self.entry::<Mark>(&key).await? {
+            let mark = entry.record.clone();
+            let moved_on = match (mark.last_run.as_deref(), mark.next()) {
+                (Some(run), _) if mark.is_owed => {
+                    Mark { last_error: self.start_scheduled(workflow, run).await?, is_owed: false, ..mark }
+                }
+                (_, next) if next.is_none_or(|next| next > now) => return Ok(next),
+                (Some(run), _) if self.is_unfinished(run).await? => {
+                    tracing::info!(workflow, run, "a scheduled run is skipped, as the last one has not ended");
+                    Mark { since: now, ..mark }
+                }
+                (_, due) => {
+                    let due = Timestamp::from_millisecond(due.unwrap_or(now) as i64).unwrap_or_default();
+                    let run = format!("{workflow:.200}-{}", due.strftime("%Y%m%dT%H%M%SZ"));
+                    Mark { since: now, last_run: Some(run), last_error: None, is_owed: true, ..mark }
+                }
+            };
+            self.engine.store.update(vec![replace(&key, Some(&entry), &moved_on)]).await?;
+        }
+        Ok(None)
+    }
+
+    /// The outer error is one that will pass, and the inner one a refusal that will not.
+    async fn start_scheduled(&self, id: &str, run: &str) -> Result<Option<Error>> {
+        use ErrorCode::{Overloaded, RunExists, StoreFailed, Unavailable};
+        let Some(workflow) = self.read_deployed(id, self.deployed(id).await.ok().map(Into::into)).await? else {
+            return Ok(None);
+        };
+        let Some(schedule) = &workflow.plan().triggers.schedule else { return Ok(None) };
+        match self.start(&workflow, schedule.input.clone()).id(run).await {
+            Ok(_) | Err(Error { code: RunExists, .. }) => Ok(None),
+            Err(error @ Error { code: Overloaded | StoreFailed | Unavailable, .. }) => Err(error),
+            Err(error) => {
+                tracing::error!(workflow = id, run, %error, "a scheduled run was refused");
+                Ok(Some(error))
+            }
+        }
+    }
+
+    async fn is_unfinished(&self, run: &str) -> Result<bool> {
+        let stored = self.engine.store.read(run, ReadFrom::Segment(u32::MAX)).await?;
+        Ok(stored.is_some_and(|stored| !stored.row.status.is_finished()))
+    }
+
+    /// The change that goes with deploying `workflow`. A schedule that stays the same still catches up.
+    pub(super) async fn reschedule(&self, workflow: &Workflow) -> Result<Change> {
+        let key = key(workflow.id());
+        let Some(schedule) = &workflow.plan().triggers.schedule else { return Ok(Change::remove(key)) };
+        let (mut mark, bytes) = match self.entry::<Mark>(&key).await? {
+            Some(Entry { record, bytes }) => (record, Some(bytes)),
+            None => (Mark::default(), None),
+        };
+        if (&mark.cron, &mark.zone) != (&schedule.cron, &schedule.zone) {
+            (mark.cron, mark.zone, mark.since) = (schedule.cron.clone(), schedule.zone.clone(), clock::now());
+        }
+        Ok(Change::put(key, encode(&mark)).expecting(bytes))
+    }
+
+    pub(super) async fn schedule(&self, workflow: &str) -> Result<Option<Schedule>> {
+        Ok(self.entry::<Mark>(&key(workflow)).await?.map(|Entry { record: mark, .. }| Schedule {
+            next_at: mark.next(),
+            cron: mark.cron,
+            zone: mark.zone,
+            last_run: mark.last_run,
+            last_error: mark.last_error,
+        }))
+    }
+}
+
+/// Times of day that the pattern spells out come once a day, however the clocks change.
+#[cfg(feature = "server")]
+fn next_after(cron: &str, zone: &str, time: Millis) -> Option<Millis> {
+    use croner::parser::{CronParser, FixedTimeRule};
+    let cron = CronParser::builder().fixed_time_rule(FixedTimeRule::NoWildcard).build().parse(cron).ok()?;
+    let time = Timestamp::from_second((time / 1000) as i64).ok()?.in_tz(zone).ok()?;
+    Some(cron.find_next_occurrence(&time, false).ok()?.timestamp().as_millisecond() as Millis)
+}
+
+/// Only a build with the server can read a pattern.
+#[cfg(not(feature = "server"))]
+fn next_after(_cron: &str, _zone: &str, _time: Millis) -> Option<Millis> {
+    None
+}
+
+#[cfg(all(test, feature = "server"))]
+mod tests {
+    use super::*;
+    use crate::{Filter, Json, MemoryStore, Source};
+
+    const DAY: Millis = 86_400_000;
+
+    fn times(cron: &str, zone: &str, from: &str, count: usize) -> Vec<String> {
+        let from = from.parse::<Timestamp>().unwrap().as_millisecond() as Millis;
+        let times = std::iter::successors(Some(from), |time| next_after(cron, zone, *time)).skip(1).take(count);
+        times.map(|time| Timestamp::from_millisecond(time as i64).unwrap().strftime("%d %H:%M").to_string()).collect()
+    }
+
+    #[test]
+    fn a_time_of_day_comes_once_when_the_clocks_change() {
+        let new_york = |cron, from| times(cron, "America/New_York", from, 3);
+        assert_eq!(new_york("30 2 * * *", "2027-03-13T00:00Z"), ["13 07:30", "14 07:00", "15 06:30"]);
+        assert_eq!(new_york("30 1 * * *", "2027-11-06T00:00Z"), ["06 05:30", "07 05:30", "08 06:30"]);
+        assert_eq!(new_york("30 1,13 * * *", "2027-11-07T00:00Z"), ["07 05:30", "07 18:30", "08 06:30"]);
+    }
+
+    #[test]
+    fn an_interval_keeps_its_pace_when_the_clocks_change() {
+        let hourly = |from| times("0 * * * *", "America/New_York", from, 3);
+        assert_eq!(hourly("2027-11-07T04:30Z"), ["07 05:00", "07 06:00", "07 07:00"]);
+        assert_eq!(hourly("2027-03-14T05:30Z"), ["14 06:00", "14 07:00", "14 08:00"]);
+    }
+
+    async fn deploy(host: &Host, description: &str) {
+        let file = format!(
+            "{{id: daily, description: {description}, on: {{schedule: {{cron: '0 0 * * *'}}}}, \
+              steps: [{{id: ask, wait: {{}}}}]}}"
+        );
+        host.deploy(&host.load(Source::memory("daily.yaml", file)).await.unwrap(), "test").await.unwrap();
+    }
+
+    async fn runs(host: &Host) -> Vec<crate::Run> {
+        host.list(&Filter::default()).await.unwrap().runs
+    }
+
+    #[tokio::test]
+    async fn missed_times_make_one_run_and_overlaps_none() {
+        let (host, now) = (Host::builder(MemoryStore::new()).build(), clock::now());
+        deploy(&host, "first").await;
+        deploy(&host, "second").await;
+        let keep = |days| host.keep_schedule("daily", now + days * DAY);
+        let (one, other) = tokio::join!(keep(5), keep(5));
+        assert!(one.unwrap().unwrap() > now + 5 * DAY && other.is_ok());
+        keep(6).await.unwrap();
+        let [first] = &runs(&host).await[..] else { panic!("not exactly one run") };
+
+        host.get(&first.run_id).settled().await.unwrap();
+        host.answer(&first.run_id, Json::empty_object()).settled().await.unwrap();
+        keep(6).await.unwrap();
+        assert_eq!(runs(&host).await.len(), 1, "a skipped time is not made up for");
+        keep(7).await.unwrap();
+        assert_eq!(runs(&host).await.len(), 2);
+
+        host.undeploy("daily").await.unwrap();
+        assert_eq!(keep(9).await, Ok(None));
+    }
+
+    #[tokio::test]
+    async fn a_run_that_a_dead_host_owed_is_started() {
+        let host = Host::builder(MemoryStore::new()).build();
+        deploy(&host, "first").await;
+        let mark = host.entry::<Mark>(&key("daily")).await.unwrap().unwrap().record;
+        let owing = Mark { last_run: Some("owed".into()), is_owed: true, ..mark };
+        host.store().update(vec![Change::put(key("daily"), encode(&owing))]).await.unwrap();
+        host.keep_schedule("daily", owing.since).await.unwrap();
+        assert_eq!(&*runs(&host).await[0].run_id, "owed");
+    }
+}

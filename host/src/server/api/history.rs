@@ -1,0 +1,186 @@
+//! Lists of runs, and the steps and events of one.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::response::sse::{self, KeepAlive, Sse};
+use axum::response::{IntoResponse, Response};
+use futures::{StreamExt, TryStreamExt, stream};
+use http::{HeaderMap, Method};
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::server::App;
+use crate::server::access::{Caller, READ};
+use crate::server::reply::Reply;
+use crate::server::request::{Path, Query};
+use crate::server::route::Route;
+use crate::{Error, ErrorCode, Event, Filter, Json, Result, Run, Status, StepFilter, StepRecord};
+
+const USUAL_PAGE: usize = 50;
+const LARGEST_PAGE: usize = 1000;
+
+pub(super) fn routes() -> Vec<Route> {
+    vec![
+        Route::new(Method::GET, "/v1/runs", READ, list)
+            .named("listRuns", "Lists runs, newest first.")
+            .query::<WhichRuns>()
+            .replies::<RunList>(200, "One page of them."),
+        Route::new(Method::GET, "/v1/runs/{run}/steps", READ, steps)
+            .named("listSteps", "Lists a run's steps in the order in which they began, and counts them by node.")
+            .query::<WhichSteps>()
+            .replies::<StepList>(200, "One page of them."),
+        Route::new(Method::GET, "/v1/runs/{run}/events", READ, events)
+            .named("followRun", "Sends a run's events as they are synced, until the run ends.")
+            .query::<WhichEvents>()
+            .headers::<Resumption>()
+            .replies_as::<Sent>(200, "text/event-stream", "Server-sent events."),
+    ]
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct WhichRuns {
+    /// Only those of this workflow.
+    workflow: Option<String>,
+    /// Only those with this status.
+    status: Option<Status>,
+    /// Only those of this tenant.
+    tenant: Option<String>,
+    /// Only those with an open wait.
+    waiting: Option<bool>,
+    /// At most this many: 50 by default, and never more than 1,000.
+    limit: Option<NonZeroU32>,
+    /// The `next` of the page before.
+    after: Option<u64>,
+    /// Whether each run comes with its `steps`.
+    steps: Option<bool>,
+}
+
+/// One page of runs.
+#[derive(Serialize, JsonSchema)]
+struct RunList {
+    runs: Vec<Run>,
+    /// What to pass as `after` for the next page; `null` on the last.
+    next: Option<String>,
+}
+
+fn page_size(limit: Option<NonZeroU32>) -> usize {
+    limit.map_or(USUAL_PAGE, |limit| LARGEST_PAGE.min(limit.get() as usize))
+}
+
+async fn list(State(app): State<App>, caller: Caller, Query(which): Query<WhichRuns>) -> Result<Reply<RunList>> {
+    let WhichRuns { workflow, status, tenant, waiting, limit, after, steps } = which;
+    let (waiting, limit) = (waiting.unwrap_or(false), page_size(limit));
+    let page = app.host.list(&Filter { workflow, status, tenant, waiting, after, limit, ..Filter::default() }).await?;
+    let mut runs = Vec::with_capacity(page.runs.len());
+    for run in page.runs {
+        match if steps == Some(true) { app.host.get(&run.run_id).steps(true).await } else { Ok(run) } {
+            Err(Error { code: ErrorCode::NotFound, .. }) => {}
+            run => runs.push(caller.run(run?)),
+        }
+    }
+    Ok(Reply(RunList { runs, next: page.next.map(|next| next.to_string()) }))
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct WhichSteps {
+    /// Only the step with this path and those inside it, such as `each[7]`.
+    under: Option<String>,
+    /// Only the steps of this node, whose path has no `[n]`, such as `each/check`.
+    node: Option<String>,
+    /// Only those with this status.
+    status: Option<Status>,
+    /// At most this many: 50 by default, and never more than 1,000.
+    limit: Option<NonZeroU32>,
+    /// The `next` of the page before.
+    after: Option<u64>,
+}
+
+/// One page of a run's steps.
+#[derive(Serialize, JsonSchema)]
+struct StepList {
+    /// By path.
+    #[schemars(with = "BTreeMap<String, StepRecord>")]
+    steps: IndexMap<Arc<str>, StepRecord>,
+    /// What to pass as `after` for the next page; `null` on the last.
+    next: Option<String>,
+    /// For each node of the whole run, how many of its steps have each status.
+    #[schemars(with = "BTreeMap<String, BTreeMap<String, u64>>")]
+    counts: BTreeMap<String, IndexMap<Status, u64>>,
+}
+
+async fn steps(
+    State(app): State<App>,
+    caller: Caller,
+    Path(run): Path<String>,
+    Query(WhichSteps { under, node, status, limit, after }): Query<WhichSteps>,
+) -> Result<Reply<StepList>> {
+    let run = caller.run(app.host.get(&run).steps(true).await?);
+    let page = run.step_page(&StepFilter { under, node, status, after, limit: page_size(limit) });
+    Ok(Reply(StepList { steps: page.steps, next: page.next.map(|next| next.to_string()), counts: page.counts }))
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct WhichEvents {
+    /// With `false`, the stream ends after the events so far.
+    follow: Option<bool>,
+    /// Only those after the one with this `seq`, unless `Last-Event-ID` is sent.
+    after: Option<u64>,
+}
+
+#[derive(JsonSchema)]
+#[expect(dead_code, reason = "it describes a header")]
+struct Resumption {
+    /// Only the events after the one with this `seq`.
+    #[schemars(rename = "Last-Event-ID")]
+    last: Option<u64>,
+}
+
+/// One message of the stream.
+#[derive(JsonSchema)]
+#[expect(dead_code, reason = "it describes a stream")]
+struct Sent {
+    /// The event's `seq`.
+    id: String,
+    /// The event, as JSON text.
+    #[schemars(schema_with = "event_as_text")]
+    data: String,
+}
+
+fn event_as_text(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    let event = generator.subschema_for::<Event>();
+    schemars::json_schema!({ "type": "string", "contentMediaType": "application/json", "contentSchema": event })
+}
+
+async fn events(
+    State(app): State<App>,
+    caller: Caller,
+    Path(run): Path<String>,
+    Query(WhichEvents { follow, after }): Query<WhichEvents>,
+    headers: HeaderMap,
+) -> Result<Response> {
+    let after = match headers.get("last-event-id").filter(|id| !id.is_empty()) {
+        Some(id) => id.to_str().ok().and_then(|id| id.parse().ok()).ok_or_else(|| {
+            ErrorCode::InvalidInput.because("the header `Last-Event-ID` has to be the `seq` of an event")
+        })?,
+        None => after.unwrap_or(0),
+    };
+    let events = match follow {
+        Some(false) => {
+            stream::iter(app.host.events(&run).await?.into_iter().filter(move |it| it.seq > after).map(Ok)).boxed()
+        }
+        _ => app.host.follow(&run, after).await?.boxed(),
+    };
+    // An error breaks the connection off, so that no client takes it for the end of the run.
+    let messages = events.and_then(move |event| {
+        let (app, caller) = (app.clone(), caller.clone());
+        async move {
+            caller.confirm(&app).await?;
+            Ok(sse::Event::default().id(event.seq.to_string()).data(Json::of(&caller.event(event)).as_str()))
+        }
+    });
+    Ok(([("x-accel-buffering", "no")], Sse::new(messages).keep_alive(KeepAlive::new())).into_response())
+}

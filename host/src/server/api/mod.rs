@@ -1,0 +1,14 @@
+//! The routes, one file for each kind of thing.
+
+mod history;
+mod runs;
+mod tokens;
+mod upkeep;
+mod workflows;
+
+use super::route::Route;
+
+pub(super) fn routes() -> Vec<Route> {
+    let groups = [workflows::routes(), runs::routes(), history::routes(), tokens::routes(), upkeep::routes()];
+    groups.into_iter().flatten().collect()
+}

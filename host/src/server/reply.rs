@@ -1,0 +1,79 @@
+//! Replies: compact JSON, and the status that goes with each refusal.
+
+use axum::body::Body;
+use axum::response::{IntoResponse, Response};
+use http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use http::{HeaderValue, StatusCode};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::route::JSON;
+use crate::{Error, ErrorCode, Status};
+
+/// A value as JSON, with 200.
+pub(super) struct Reply<T>(pub(super) T);
+
+impl<T: Serialize> IntoResponse for Reply<T> {
+    fn into_response(self) -> Response {
+        // Enough for most runs, so that the buffer is seldom grown.
+        let mut text = Vec::with_capacity(1024);
+        serde_json::to_writer(&mut text, &self.0).expect("replies are plain data");
+        let mut response = Response::new(Body::from(text));
+        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(JSON));
+        response
+    }
+}
+
+/// It was done.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Done {
+    #[schemars(extend("const" = true))]
+    ok: bool,
+}
+
+pub(super) const DONE: Reply<Done> = Reply(Done { ok: true });
+
+/// The call was refused, and changed nothing.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Refusal {
+    error: Error,
+}
+
+/// The status of a reply about a run that stands so.
+pub(super) fn status_of_run(status: Status) -> StatusCode {
+    if status == Status::Running { StatusCode::ACCEPTED } else { StatusCode::OK }
+}
+
+pub(super) fn status_of(code: ErrorCode) -> StatusCode {
+    use ErrorCode::*;
+    match code {
+        InvalidWorkflow | InvalidInput | InvalidAnswer | AmbiguousWait | MissingSecret => StatusCode::BAD_REQUEST,
+        Unauthorized => StatusCode::UNAUTHORIZED,
+        Forbidden => StatusCode::FORBIDDEN,
+        NotFound => StatusCode::NOT_FOUND,
+        RunExists | NotWaiting | RunActive => StatusCode::CONFLICT,
+        TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+        QuotaExceeded | Overloaded => StatusCode::TOO_MANY_REQUESTS,
+        StoreFailed | Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+    }
+}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        let header = match self.code {
+            ErrorCode::Unauthorized => Some([(WWW_AUTHENTICATE, "Bearer")]),
+            ErrorCode::Overloaded | ErrorCode::StoreFailed | ErrorCode::Unavailable => Some([(RETRY_AFTER, "1")]),
+            _ => None,
+        };
+        (status_of(self.code), header, Reply(Refusal { error: self })).into_response()
+    }
+}
+
+/// Keeps what the store said about itself for the log, and from a caller without a token.
+pub(super) fn discreet(error: Error) -> Error {
+    if error.code != ErrorCode::StoreFailed {
+        return error;
+    }
+    tracing::warn!(%error, "the store failed");
+    error.code.because("the store cannot be reached; try again shortly")
+}

@@ -1,0 +1,174 @@
+//! Reading a request's path, query and body, under limits. Whatever is wrong with them is an ordinary refusal.
+
+use std::time::Duration;
+
+use axum::body::HttpBody;
+use axum::extract::{self, FromRequest, FromRequestParts, Request};
+use bytes::Bytes;
+use bytesize::ByteSize;
+use futures::FutureExt;
+use http::request::Parts;
+use http_body_util::BodyExt;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+use tokio::sync::SemaphorePermit;
+use tokio::time::{Instant, timeout_at};
+
+use super::access::Caller;
+use super::listen::PATIENCE;
+use super::{App, Server};
+use crate::workflow::units::printable;
+use crate::{Error, ErrorCode, Json, Result};
+
+/// Once its first [`PATIENCE`] is over, a body has to have come at this many bytes a second.
+const SLOWEST_PACE: f64 = 8192.0;
+
+/// A body up to this size is taken however busy the server is.
+const SMALL_BODY: usize = 64 << 10;
+
+/// No name has a NUL in it, and not every store can even be asked for one that has.
+const NUL: &str = "%00";
+
+/// The parameters in a route's path.
+pub(super) struct Path<T>(pub(super) T);
+
+impl<T: DeserializeOwned + Send> FromRequestParts<App> for Path<T> {
+    type Rejection = Error;
+
+    async fn from_request_parts(request: &mut Parts, app: &App) -> Result<Self> {
+        match extract::Path::from_request_parts(request, app).await {
+            Ok(extract::Path(values)) if !request.uri.path().contains(NUL) => Ok(Self(values)),
+            _ => Err(ErrorCode::NotFound.because("the path holds something that is no name or version")),
+        }
+    }
+}
+
+/// A query. A parameter that is empty counts as absent.
+pub(super) struct Query<T>(pub(super) T);
+
+impl<T: DeserializeOwned> FromRequestParts<App> for Query<T> {
+    type Rejection = Error;
+
+    async fn from_request_parts(request: &mut Parts, _: &App) -> Result<Self> {
+        let query = request.uri.query().unwrap_or_default();
+        let refuse = |cause: &str| ErrorCode::InvalidInput.because(format!("bad query: {}", printable(cause, 400)));
+        if query.contains(NUL) {
+            return Err(refuse("it holds a NUL"));
+        }
+        let pairs = url::form_urlencoded::parse(query.as_bytes());
+        let is_empty = |pair: &str| pair.split_once('=').is_some_and(|(_, value)| value.is_empty());
+        let parsed = if query.split('&').any(is_empty) {
+            let mut kept = url::form_urlencoded::Serializer::for_suffix(String::from("/?"), 2);
+            let uri = kept.extend_pairs(pairs.filter(|(_, value)| !value.is_empty())).finish().parse();
+            extract::Query::try_from_uri(&uri.map_err(|_| refuse("it is too long"))?)
+        } else {
+            extract::Query::try_from_uri(&request.uri)
+        };
+        parsed.map(|query| Self(query.0)).map_err(|rejection| {
+            refuse(&std::error::Error::source(&rejection).map(ToString::to_string).unwrap_or_default())
+        })
+    }
+}
+
+/// A whole body, of at most the server's `max_body`.
+pub(super) struct Body(pub(super) Bytes);
+
+/// A whole body with code in it, of at most the server's `max_upload`.
+pub(super) struct Upload(pub(super) Body);
+
+impl FromRequest<App> for Body {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, app: &App) -> Result<Self> {
+        Self::read(request, app, app.max_body, "--max-body").await
+    }
+}
+
+impl FromRequest<App> for Upload {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, app: &App) -> Result<Self> {
+        Body::read(request, app, app.max_upload, "--max-upload").await.map(Self)
+    }
+}
+
+impl Body {
+    async fn read(request: Request, server: &Server, limit: usize, option: &str) -> Result<Self> {
+        let is_anonymous = request.extensions().get::<Caller>().is_none();
+        let (mut body, mut bytes, mut began) = (request.into_body(), Vec::new(), None);
+        let mut held: Vec<SemaphorePermit> = Vec::new();
+        loop {
+            if (bytes.len() as u64).saturating_add(body.size_hint().lower()) > limit as u64 {
+                let limit = ByteSize(limit as u64);
+                let message = format!("the body is larger than {limit}; send less, or raise the server's {option}");
+                return Err(ErrorCode::TooLarge.because(message));
+            }
+            if body.is_end_stream() {
+                return Ok(Self(bytes.into()));
+            }
+            // Most bodies have come with their head, and need no timer.
+            let frame = match body.frame().now_or_never() {
+                Some(frame) => frame,
+                None => {
+                    let (now, earned) = (Instant::now(), Duration::from_secs_f64(bytes.len() as f64 / SLOWEST_PACE));
+                    let deadline = (*began.get_or_insert(now) + earned).min(now) + PATIENCE;
+                    timeout_at(deadline, body.frame()).await.map_err(|_| broken("it came too slowly"))?
+                }
+            };
+            let Some(frame) = frame else { return Ok(Self(bytes.into())) };
+            let data = frame.map_err(broken)?.into_data().unwrap_or_default();
+            if is_anonymous && bytes.len() + data.len() > SMALL_BODY {
+                held.push(server.anonymous_bytes.try_acquire_many(data.len() as u32).map_err(|_| {
+                    ErrorCode::Overloaded.because("too many large bodies are being sent at once; try again shortly")
+                })?);
+            }
+            bytes.extend_from_slice(&data);
+        }
+    }
+
+    /// The body as text, without a byte order mark or white space around it.
+    pub(super) fn text(&self) -> Result<&str, &'static str> {
+        Ok(str::from_utf8(&self.0).map_err(|_| "it is not UTF-8")?.trim_start_matches('\u{feff}').trim_ascii())
+    }
+
+    /// The body as one value, which is refused with `code` if it is none.
+    pub(super) fn value(&self, code: ErrorCode) -> Result<Json> {
+        let refuse = |cause: &dyn std::fmt::Display| code.because(format!("the body has to be JSON: {cause}"));
+        match self.text().map_err(|cause| refuse(&cause))? {
+            "" => Err(refuse(&"it is empty; send at least `{}`")),
+            text => Json::parse(text).map_err(|error| refuse(&error)),
+        }
+    }
+
+    /// The body as an object with the fields of `T`. An empty one stands for `{}`.
+    pub(super) fn fields<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
+        let refuse = |cause: &str| ErrorCode::InvalidInput.because(format!("bad body: {}", printable(cause, 400)));
+        let text = match self.text().map_err(refuse)? {
+            "" => "{}",
+            text if text.starts_with('{') => text,
+            _ => return Err(refuse("it has to be a JSON object")),
+        };
+        serde_json::from_str(text).map_err(|error| refuse(&error.to_string()))
+    }
+}
+
+fn broken(cause: impl std::fmt::Display) -> Error {
+    ErrorCode::InvalidInput.because(format!("the body could not be read: {cause}; send it again"))
+}
+
+/// For `deserialize_with`: a value from outside, held to all the rules of [`Json::parse`].
+pub(super) fn checked<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Json, D::Error> {
+    Json::parse(<&RawValue>::deserialize(deserializer)?.get()).map_err(serde::de::Error::custom)
+}
+
+/// A length of time, such as `250ms`, `30s`, `2h` or `7d`.
+#[derive(Clone, Copy, Default, schemars::JsonSchema)]
+#[schemars(inline, example = &"30s")]
+pub(super) struct Span(#[schemars(with = "String")] pub(super) Duration);
+
+impl<'de> Deserialize<'de> for Span {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        crate::parse_duration(&String::deserialize(deserializer)?).map(Self).map_err(serde::de::Error::custom)
+    }
+}
