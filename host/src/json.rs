@@ -105,7 +105,7 @@ impl Json {
         Some(Self::value_of(member))
     }
 
-    fn value_of(member: &str) -> Json {
+    pub(crate) fn value_of(member: &str) -> Json {
         Self::trusted(member[string_end(member.as_bytes(), 0) + 1..].into())
     }
 
@@ -198,7 +198,7 @@ impl Json {
     }
 
     /// Each key of an object, decoded, with the text of its whole `"key":value` member.
-    fn members(&self) -> impl Iterator<Item = (Cow<'_, str>, &str)> {
+    pub(crate) fn members(&self) -> impl Iterator<Item = (Cow<'_, str>, &str)> {
         self.parts(JsonKind::Object).map(|member| {
             let quoted = &member[..string_end(member.as_bytes(), 0)];
             let key = match quoted.contains('\\') {

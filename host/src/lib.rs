@@ -1,6 +1,9 @@
 //! A durable workflow host whose steps are sandboxed WebAssembly components or scripts.
 
 pub mod builder;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
 mod clock;
 mod digest;
 mod engine;

@@ -1,5 +1,8 @@
 //! The `wasmstep` command.
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> std::process::ExitCode {
-    wasmstep::compile_child()
+    wasmstep::cli::main()
 }

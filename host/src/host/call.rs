@@ -13,7 +13,7 @@ use crate::workflow::plan::{self, ROOT};
 use crate::{ErrorCode, Json, Result, Run, Workflow};
 
 /// The largest input, answer or signal. A larger one belongs in a file or a database that a step may read.
-const MAX_VALUE: usize = 128 << 20;
+pub(crate) const MAX_VALUE: usize = 128 << 20;
 const MAX_NAME: usize = 256;
 
 /// Who an answer or a signal is from, unless the caller says.

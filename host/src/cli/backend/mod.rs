@@ -1,0 +1,47 @@
+//! Where commands find runs: in a store, through a host in this process, or on a server.
+
+mod local;
+
+use std::path::Path;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+
+use crate::{Event, Filter, Json, Page, Result, Run, Status, Workflow};
+pub(super) use local::Local;
+
+/// Something that sets a run going.
+pub(super) enum Order {
+    Start { workflow: Workflow, input: Json, id: Option<String>, tenant: Option<String> },
+    Answer { run: String, answer: Json, wait: Option<String>, step: Option<String> },
+    Signal { run: String, name: String, data: Json },
+    Retry { run: String, from: Option<String>, workflow: Option<Workflow>, id: Option<String> },
+    Cancel { run: String },
+}
+
+#[async_trait]
+pub(super) trait Backend: Send + Sync {
+    async fn load(&self, file: &Path) -> Result<Workflow>;
+
+    /// Returns the run, without its steps, once it has ended or been suspended, or after [`Backend::let_go`].
+    async fn drive(&self, order: Order) -> Result<Run>;
+
+    async fn recover(&self) -> Result<Vec<Result<Run>>>;
+
+    /// Has the calls above return now, with their runs in a state that another host can take over.
+    async fn let_go(&self);
+
+    async fn get(&self, run: &str, with_steps: bool) -> Result<Run>;
+
+    /// Without steps.
+    async fn list(&self, filter: &Filter) -> Result<Page>;
+
+    /// The events so far, or with `follow` all until the run ends.
+    async fn events(&self, run: &str, follow: bool) -> Result<BoxStream<'static, Result<Event>>>;
+
+    async fn delete(&self, run: &str) -> Result<()>;
+
+    /// Returns how many runs it deleted.
+    async fn prune(&self, age: Duration, status: Option<Status>) -> Result<u64>;
+}

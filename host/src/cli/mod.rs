@@ -1,0 +1,137 @@
+//! The command line: a thin caller of [`Host`](crate::Host), or of a server.
+//!
+//! A subcommand is a `clap::Args` struct with a `run(self, &Session)`, and a line in each of the two lists below.
+
+mod argument;
+mod authoring;
+mod backend;
+mod drive;
+mod interrupt;
+mod output;
+mod progress;
+mod records;
+mod report;
+mod session;
+mod text;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use crate::ErrorCode;
+use output::{Exit, Output};
+use session::{Options, Session};
+
+/// Runs durable workflows whose steps are sandboxed WebAssembly components or scripts.
+#[derive(Parser)]
+#[command(name = "wasmstep", version, after_help = AFTER_HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    options: Options,
+}
+
+const AFTER_HELP: &str = "Exit status: 0 done, 1 the run failed or was cancelled, 2 refused, 3 the run is suspended.";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Start a run, and drive it until it ends or is suspended
+    Run(drive::Start),
+    /// Answer a run's wait, and drive it on
+    Resume(drive::Resume),
+    /// Send a run a signal, and drive it on
+    Signal(drive::Signal),
+    /// Start a new run that reuses a finished one's results, up to the step that failed
+    Retry(drive::Retry),
+    /// Stop a run's steps, close its waits and run its undos
+    Cancel(drive::Cancel),
+    /// Drive every run whose host died or whose timer is due
+    Recover(drive::Recover),
+    /// Show a run and its steps
+    Show(records::Show),
+    /// List runs, newest first
+    List(records::List),
+    /// Print a run's events
+    Events(records::Events),
+    /// Delete a run that is not running
+    Delete(records::Delete),
+    /// Delete old runs
+    Prune(records::Prune),
+    /// Load a workflow and prove that its steps fit together, without running it
+    Check(authoring::Check),
+    /// Draw a workflow
+    Graph(authoring::Graph),
+    /// Print the script that completes commands in a shell
+    Completions(authoring::Completions),
+}
+
+impl Command {
+    async fn run(self, session: &Session) -> Result<Exit> {
+        match self {
+            Self::Run(command) => command.run(session).await,
+            Self::Resume(command) => command.run(session).await,
+            Self::Signal(command) => command.run(session).await,
+            Self::Retry(command) => command.run(session).await,
+            Self::Cancel(command) => command.run(session).await,
+            Self::Recover(command) => command.run(session).await,
+            Self::Show(command) => command.run(session).await,
+            Self::List(command) => command.run(session).await,
+            Self::Events(command) => command.run(session).await,
+            Self::Delete(command) => command.run(session).await,
+            Self::Prune(command) => command.run(session).await,
+            Self::Check(command) => command.run(session).await,
+            Self::Graph(command) => command.run(session).await,
+            Self::Completions(command) => command.run(session),
+        }
+    }
+}
+
+/// The whole of the `wasmstep` program.
+pub fn main() -> ExitCode {
+    let arguments: Vec<_> = std::env::args_os().collect();
+    if matches!(&arguments[..], [_, only] if only == "__compile") {
+        return crate::compile_child();
+    }
+    let exit = match parse(&arguments) {
+        Ok(Cli { command, options }) => {
+            let session = Session::new(options);
+            execute(command, &session).unwrap_or_else(|error| session.output.refuse(&error))
+        }
+        Err(error) => explain_usage(&error, &arguments),
+    };
+    exit.into()
+}
+
+fn parse(arguments: &[OsString]) -> Result<Cli, clap::Error> {
+    Cli::from_arg_matches(&Cli::command().try_get_matches_from(arguments)?)
+}
+
+fn execute(command: Command, session: &Session) -> Result<Exit> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let exit = runtime.block_on(async {
+        let exit = command.run(session).await;
+        session.close().await;
+        exit
+    });
+    // All that matters is on disk, and a blocked read of standard input must not hold the process.
+    runtime.shutdown_background();
+    exit
+}
+
+/// Prints help, the version, or what is wrong with the arguments.
+fn explain_usage(error: &clap::Error, arguments: &[OsString]) -> Exit {
+    let wants_json = arguments.iter().take_while(|it| *it != "--").any(|it| it == "--json");
+    if error.use_stderr() {
+        let text = error.render().to_string();
+        if error.kind() != clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
+            let refusal = ErrorCode::InvalidInput.because(text.trim_start_matches("error: ").trim_end());
+            return Output::new(wants_json).refuse(&refusal.into());
+        }
+    }
+    // Help that nobody reads is no failure.
+    let _ = error.print();
+    if error.use_stderr() { Exit::Refused } else { Exit::Done }
+}

@@ -1,0 +1,122 @@
+//! What every command works with: the options that they share, and the store or server that those name.
+
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use anyhow::{Context as _, Result};
+
+use super::backend::{Backend, Local};
+use super::output::Output;
+use super::progress::Progress;
+use crate::{ErrorCode, Host, HostBuilder, MemoryStore, Source, SqliteStore, Store, Workflow};
+
+const DEFAULT_DB: &str = ".wasmstep/state.db";
+const IN_MEMORY: &str = ":memory:";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Options of every command")]
+pub(super) struct Options {
+    /// Where runs are kept: a SQLite file, :memory: or a postgres:// URL [env: WASMSTEP_DB] [default: .wasmstep/state.db]
+    #[arg(long, global = true, value_name = "STORE")]
+    db: Option<String>,
+    /// Print JSON, and nothing else, on standard output
+    #[arg(long, global = true, overrides_with = "json")]
+    json: bool,
+}
+
+pub(super) struct Session {
+    pub(super) output: Output,
+    pub(super) progress: Progress,
+    db: String,
+    store: OnceLock<Arc<dyn Store>>,
+}
+
+impl Session {
+    pub(super) fn new(Options { db, json }: Options) -> Self {
+        let db = db.or_else(|| variable("WASMSTEP_DB")).unwrap_or_else(|| DEFAULT_DB.into());
+        Self { output: Output::new(json), progress: Progress::new(), db, store: OnceLock::new() }
+    }
+
+    /// Opens the store that `--db` names, making it if need be. It is closed when the command ends.
+    pub(super) async fn open_store(&self) -> Result<Arc<dyn Store>> {
+        let store: Arc<dyn Store> = match self.sqlite_file() {
+            Some(file) => Arc::new(SqliteStore::open(file)?),
+            None if self.is_in_memory() => Arc::new(MemoryStore::new()),
+            None => {
+                let message = "--db is a SQLite file, :memory: or a postgres:// URL, and this URL is none of them";
+                return Err(ErrorCode::InvalidInput.because(message).into());
+            }
+        };
+        Ok(self.store.get_or_init(|| store).clone())
+    }
+
+    fn sqlite_file(&self) -> Option<&Path> {
+        (!self.is_in_memory() && !self.db.contains("://")).then(|| Path::new(&self.db))
+    }
+
+    pub(super) fn is_in_memory(&self) -> bool {
+        self.db == IN_MEMORY
+    }
+
+    /// What every host of this program has in common.
+    pub(super) fn host_builder(&self, store: Arc<dyn Store>) -> Result<HostBuilder> {
+        let program = std::env::current_exe().context("cannot find this program, which compiles the steps")?;
+        Ok(Host::builder_on(store).compiler(program).secrets_from_env())
+    }
+
+    /// A host that drives only the runs that it is asked to, and shows what they do.
+    fn host(&self, store: Arc<dyn Store>) -> Result<Host> {
+        Ok(self.progress.watch(self.host_builder(store)?.recover_unasked(false)).build())
+    }
+
+    /// A host that keeps nothing.
+    pub(super) fn scratch_host(&self) -> Result<Host> {
+        self.host(Arc::new(MemoryStore::new()))
+    }
+
+    /// Loads a workflow without touching any store.
+    pub(super) async fn load(&self, file: &Path) -> Result<Workflow> {
+        let workflow = self.scratch_host()?.load(Source::file(file)).await;
+        self.progress.clear();
+        Ok(workflow?)
+    }
+
+    /// Where the runs are, for a command that adds to them.
+    pub(super) async fn backend_or_new(&self) -> Result<Box<dyn Backend>> {
+        Ok(Box::new(Local::new(self.host(self.open_store().await?)?, None)))
+    }
+
+    /// Where the runs are. Looking for them in the wrong folder leaves no empty store there.
+    pub(super) async fn backend(&self) -> Result<Box<dyn Backend>> {
+        match self.sqlite_file().filter(|file| matches!(file.try_exists(), Ok(false))) {
+            Some(missing) => Ok(Box::new(Local::new(self.scratch_host()?, Some(missing.into())))),
+            None => self.backend_or_new().await,
+        }
+    }
+
+    /// The arguments that lead another command to the same runs.
+    pub(super) fn whereabouts(&self) -> Vec<String> {
+        match url::Url::parse(&self.db) {
+            _ if self.db == DEFAULT_DB => Vec::new(),
+            // A URL may hold a password, so one that the environment keeps out of sight stays there.
+            Ok(_) if variable("WASMSTEP_DB").as_ref() == Some(&self.db) => Vec::new(),
+            Ok(mut url) if url.password().is_some() => {
+                let _ = url.set_password(Some("PASSWORD"));
+                vec!["--db".into(), url.into()]
+            }
+            _ => vec!["--db".into(), self.db.clone()],
+        }
+    }
+
+    pub(super) async fn close(&self) {
+        self.progress.clear();
+        if let Some(store) = self.store.get() {
+            store.close().await;
+        }
+    }
+}
+
+/// An environment variable. An empty one counts as unset.
+pub(super) fn variable(name: &str) -> Option<String> {
+    std::env::var_os(name).map(|value| value.to_string_lossy().into_owned()).filter(|value| !value.is_empty())
+}
