@@ -2,4 +2,8 @@
 
 mod builder;
 mod files;
+mod llm;
+mod mock_examples;
+mod outbound;
+mod sandbox;
 mod support;

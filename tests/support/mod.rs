@@ -1,5 +1,7 @@
 //! A folder with a store of its own, and the `wasmstep` binary to run in it.
 
+pub mod site;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};

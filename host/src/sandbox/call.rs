@@ -149,10 +149,10 @@ impl Shared {
         call: C,
     ) -> Result<(Result<C::Answer, Outcome>, Duration)> {
         let runtime = self.runtime()?;
-        let (program, session, time) = (guest.program(), guest.session(), guest.time_limit());
+        let (program, session) = (guest.program(), guest.session());
         let pace = program.as_ref().map_or(&component.pace, |program| &program.pace);
         let (linked, seat) = runtime.seat(component, session.is_some() || pace.lingers(), call.litters())?;
-        let tenant = slot.tenant().clone();
+        let (tenant, time) = (slot.tenant().clone(), guest.time_limit());
         let work = Box::pin(async move {
             // Declared first, so given up only once the store is gone.
             let _room = (slot, seat);

@@ -16,7 +16,7 @@ use wasmtime::component::Component;
 use super::guest::Guest;
 use super::runtime::{Loaded, Runtime};
 use super::schedule::{Pace, Tenant, Turns};
-use super::{Blobs, Shared, Trouble, blocking, script, size};
+use super::{Blobs, Shared, Trouble, blocking, os, script, size};
 use crate::workflow::plan::Code;
 use crate::workflow::toolchain::Built;
 use crate::{Digest, Json, Result};
@@ -28,7 +28,6 @@ pub(super) use keyed::{Locks, Recent};
 const MAX_COMPONENT_BYTES: usize = 128 << 20;
 const COMPILERS: usize = 2;
 const LOADED_BYTES: usize = 384 << 20;
-/// Each memory of a loaded component can hold two file descriptors open.
 const LOADED_MEMORIES: usize = 192;
 const PROGRAM_BYTES: usize = 64 << 20;
 
@@ -180,5 +179,7 @@ fn open(runtime: &Runtime, compiled: &Compiled) -> Result<Result<Loaded, String>
 fn weight(component: &Component) -> usize {
     let image = component.image_range();
     let memories = component.resources_required().map_or(1, |needs| needs.num_memories.max(1)) as usize;
-    (image.end.addr() - image.start.addr()).max(memories * (LOADED_BYTES / LOADED_MEMORIES))
+    // Each memory can hold two descriptors open, and connections may take half of all.
+    let room = (os::descriptor_limit() / 5).clamp(1, LOADED_MEMORIES);
+    (image.end.addr() - image.start.addr()).max(memories * (LOADED_BYTES / room))
 }
