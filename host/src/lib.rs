@@ -16,6 +16,7 @@ mod sandbox;
 pub mod server;
 mod step;
 pub mod store;
+mod tenant;
 mod tls;
 pub mod workflow;
 
@@ -24,12 +25,15 @@ pub use digest::Digest;
 pub use engine::Native;
 pub use error::{Error, ErrorCode, Failure, FailureCode, Result};
 pub use host::{Deployment, IssuedToken, OlderRuns, Preview, Release, Schedule, Scope, StepFilter, StepPage, Token};
-pub use host::{Host, HostBuilder, Page, call};
+pub use host::{Host, HostBuilder, Page, Tenant, call};
 pub use json::{Json, JsonError};
 pub use run::{Composition, Event, EventKind, Run, Status, StepKind, StepRecord, Wait};
 pub use sandbox::compile_child;
 pub use step::{Context, Request, StepError, Tokens};
 pub use store::{Filter, MemoryStore, SqliteStore, Store};
+pub use tenant::{
+    DayUsage, LogEntry, LogKind, Plugin, PluginInfo, PluginKind, Quotas, TenantInfo, TenantSettings, Usage,
+};
 pub use workflow::access::HttpRule;
 pub use workflow::plan::{Limits, Suspend};
 pub use workflow::{Diff, Outline, Source, Workflow, file_schema, parse_duration, parse_size};

@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
+use crate::workflow::schema::Schemas;
 use crate::{FailureCode, Json};
 
 /// A step's place in its run, such as `each[2]/check`.
@@ -152,6 +153,8 @@ pub(crate) enum Note {
     Tokens(Tokens),
     /// All that a later execution of this try needs in order to repeat this one. Replaces the last.
     Tape(Arc<[u8]>),
+    /// What the answer to a plugin that is suspending has to meet, beside the schemas of its node.
+    Expects(Schemas),
 }
 
 /// An HTTP request that a step made.

@@ -10,6 +10,7 @@ mod replay;
 mod setting;
 mod sweeper;
 mod tasks;
+mod tenancy;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -25,6 +26,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::sandbox::Sandbox;
 use crate::store::{Claim, Row, Store, damaged};
+use crate::tenant::Tenants;
 use crate::workflow::plan::Plan;
 use crate::{Digest, Error, ErrorCode, Event, Result, Run, Status, Workflow};
 use order::{Caller, Message, Verdict, has_passed};
@@ -56,6 +58,7 @@ pub(crate) struct Options {
 pub(crate) struct Engine {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) sandbox: Sandbox,
+    pub(crate) tenants: Arc<Tenants>,
     pub(crate) options: Options,
     /// The inbox of each run's driver.
     active: Mutex<HashMap<Arc<str>, mpsc::UnboundedSender<Message>>>,
@@ -69,12 +72,14 @@ impl Engine {
     pub(crate) fn start(
         store: Arc<dyn Store>,
         sandbox: Sandbox,
+        tenants: Arc<Tenants>,
         options: Options,
         natives: HashMap<String, Native>,
     ) -> Arc<Self> {
         let engine = Arc::new(Self {
             store,
             sandbox,
+            tenants,
             options,
             active: Mutex::default(),
             drivers: TaskTracker::new(),
@@ -198,6 +203,7 @@ impl Engine {
         }
         self.drivers.close();
         self.drivers.wait().await;
+        self.tenants.close().await;
     }
 
     pub(crate) fn is_closed(&self) -> bool {

@@ -70,9 +70,15 @@ impl Setting {
         if let Err(error) = check(&step.input, &input, FailureCode::InvalidInput) {
             return Ok(Outcome::Failed(error));
         }
-        let execution = self.execution(input, context, step.limits, step.allow.clone(), reporter);
+        let mut execution = self.execution(input, context, step.limits, step.allow.clone(), reporter);
+        if let Some(tenancy) = &self.tenancy {
+            Box::pin(tenancy.grant(&self.plan, step, &mut execution)).await?;
+        }
         let outcome = match &step.action {
-            Action::Run { code, .. } => self.engine.sandbox.execute(*code, self, execution).await?.outcome,
+            Action::Run { code, .. } => match &self.tenancy {
+                Some(tenancy) => Box::pin(tenancy.execute(*code, self, execution)).await?,
+                None => self.engine.sandbox.execute(*code, self, execution).await?.outcome,
+            },
             Action::Native(name) => Box::pin(self.call_native(name, execution)).await,
             Action::Llm(llm) => {
                 let Execution { input, context, reporter, .. } = &execution;
@@ -86,22 +92,16 @@ impl Setting {
                     Err(error) => Outcome::Failed(error.permanent()),
                 }
             }
-            Action::Plugin(name) => Outcome::Failed(
-                StepError::new(format!("this run has no tenant with a plugin named {name}")).permanent(),
-            ),
+            Action::Plugin(name) => match &self.tenancy {
+                Some(tenancy) => return Box::pin(tenancy.execute_plugin(name, step, execution)).await,
+                None => {
+                    let message =
+                        format!("the plugin `{name}` is a tenant's, and this run has no tenant; start it for one");
+                    Outcome::Failed(StepError::new(message).permanent())
+                }
+            },
         };
-        Ok(match outcome {
-            Outcome::Returned(output) => {
-                let checked = check(&step.output, &output, FailureCode::InvalidOutput);
-                checked.map_or_else(Outcome::Failed, |()| Outcome::Returned(output))
-            }
-            Outcome::Suspended(_) if step.suspend.is_none() => Outcome::Failed(StepError::of(
-                FailureCode::UndeclaredSuspend,
-                "the step suspended, but its node does not say what an answer does. With `suspend: next` the answer \
-                 finishes the step and goes to the one after it; with `suspend: again` the step runs again with it",
-            )),
-            other => other,
-        })
+        Ok(judge(step, outcome))
     }
 
     async fn call_native(&self, name: &str, Execution { input, context, limits, reporter, .. }: Execution) -> Outcome {
@@ -125,7 +125,7 @@ impl Setting {
             limits,
             allow,
             secrets: self.secrets.clone(),
-            tenant: self.tenant.clone(),
+            tenant: self.tenancy.as_ref().map(|tenancy| tenancy.name().clone()),
             reporter,
         }
     }
@@ -196,7 +196,23 @@ impl Setting {
     }
 }
 
-fn check(schemas: &Schemas, value: &Json, code: FailureCode) -> Result<(), StepError> {
+/// Holds an outcome to what the step's node says.
+pub(super) fn judge(step: &Step, outcome: Outcome) -> Outcome {
+    match outcome {
+        Outcome::Returned(output) => {
+            let checked = check(&step.output, &output, FailureCode::InvalidOutput);
+            checked.map_or_else(Outcome::Failed, |()| Outcome::Returned(output))
+        }
+        Outcome::Suspended(_) if step.suspend.is_none() => Outcome::Failed(StepError::of(
+            FailureCode::UndeclaredSuspend,
+            "the step suspended, but its node does not say what an answer does. With `suspend: next` the answer \
+                 finishes the step and goes to the one after it; with `suspend: again` the step runs again with it",
+        )),
+        other => other,
+    }
+}
+
+pub(super) fn check(schemas: &Schemas, value: &Json, code: FailureCode) -> Result<(), StepError> {
     let what = if code == FailureCode::InvalidInput { "input" } else { "output" };
     schemas.check(value).map_err(|problem| StepError::of(code, format!("the {what} misses its schema: {problem}")))
 }

@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 use super::Engine;
+use super::tenancy::Tenancy;
 use crate::run::Machine;
 use crate::sandbox::Blobs;
 use crate::workflow::access::{SecretName, Secrets};
@@ -19,25 +20,32 @@ pub(crate) struct Setting {
     /// For a run that is ahead of the disk, whose code the store may not have yet.
     pub(super) workflow: Option<Workflow>,
     pub(super) secrets: Secrets,
-    pub(super) tenant: Option<Arc<str>>,
+    pub(super) tenancy: Option<Arc<Tenancy>>,
 }
 
 impl Setting {
     pub(super) async fn gather(engine: &Arc<Engine>, machine: &Machine, workflow: Option<Workflow>) -> Result<Self> {
-        Ok(Self { workflow, tenant: machine.start().tenant.clone(), ..Self::bare(engine, machine.plan()) })
+        Ok(Self { workflow, tenancy: Tenancy::of(engine, machine).await?, ..Self::bare(engine, machine.plan()) })
     }
 
     /// For work that belongs to no run.
     pub(crate) fn bare(engine: &Arc<Engine>, plan: &Arc<Plan>) -> Self {
         let secrets = Secrets { host: engine.options.secrets.clone(), tenant: Arc::default() };
-        Self { engine: engine.clone(), plan: plan.clone(), workflow: None, secrets, tenant: None }
+        Self { engine: engine.clone(), plan: plan.clone(), workflow: None, secrets, tenancy: None }
     }
 
     /// Refuses a run that this host could not see through, before anything of it is done.
-    pub(super) fn check(&self) -> Result<()> {
+    pub(super) async fn check(&self) -> Result<()> {
+        if let Some(tenancy) = &self.tenancy {
+            tenancy.check(&self.plan).await?;
+        }
+        let is_missing = |name: &SecretName| match name {
+            SecretName::Host(_) => self.secrets.get(name).is_none(),
+            SecretName::Tenant(_) => self.tenancy.is_none(),
+        };
         let workflow = self.plan.id();
         for step in self.plan.steps() {
-            if let Some(missing) = secrets_of(step).find(|name| self.secrets.get(name).is_none()) {
+            if let Some(missing) = secrets_of(step).find(is_missing) {
                 return Err(ErrorCode::MissingSecret.because(match missing {
                     SecretName::Host(name) => {
                         format!("workflow {workflow} needs the secret {name}; set the variable WASMSTEP_SECRET_{name}")
@@ -61,7 +69,7 @@ impl Setting {
     }
 }
 
-fn secrets_of(step: &Step) -> impl Iterator<Item = SecretName> {
+pub(super) fn secrets_of(step: &Step) -> impl Iterator<Item = SecretName> {
     let key = if let Action::Llm(llm) = &step.action { llm.key.as_ref() } else { None };
     step.allow.http.iter().flat_map(|rule| rule.secrets()).chain(key.into_iter().flat_map(|key| key.secrets()))
 }

@@ -8,9 +8,11 @@ use super::Host;
 use crate::engine::{Engine, Options};
 use crate::sandbox::{Sandbox, SandboxOptions};
 use crate::store::{Row, Store};
+use crate::tenant::{KeySource, Tenants, Vault};
 use crate::{Event, Native};
 
 const SECRET_PREFIX: &str = "WASMSTEP_SECRET_";
+const TENANT_KEY: &str = "WASMSTEP_TENANT_KEY";
 
 /// The settings of a [`Host`] that is yet to be built.
 #[must_use]
@@ -19,6 +21,7 @@ pub struct HostBuilder {
     options: Options,
     sandbox: SandboxOptions,
     natives: HashMap<String, Native>,
+    tenant_key: Option<KeySource>,
 }
 
 impl HostBuilder {
@@ -33,7 +36,7 @@ impl HostBuilder {
         };
         let sandbox =
             SandboxOptions { cache: dirs::cache_dir().map(|cache| cache.join("wasmstep")), ..Default::default() };
-        Self { store, options, sandbox, natives: HashMap::new() }
+        Self { store, options, sandbox, natives: HashMap::new(), tenant_key: None }
     }
 
     /// Gives `${secrets.NAME}` a value. An empty value counts as none.
@@ -43,14 +46,29 @@ impl HostBuilder {
         self
     }
 
-    /// Takes each environment variable `WASMSTEP_SECRET_NAME` as the secret `NAME`.
+    /// Takes each environment variable `WASMSTEP_SECRET_NAME` as the secret `NAME`, and `WASMSTEP_TENANT_KEY` as the
+    /// [key](Self::tenant_key) to tenants' secrets.
     pub fn secrets_from_env(self) -> Self {
         std::env::vars_os().fold(self, |builder, (name, value)| {
             match (name.to_str().and_then(|name| name.strip_prefix(SECRET_PREFIX)), value.to_str()) {
                 (Some(name), Some(value)) => builder.secret(name, value),
+                (_, Some(key)) if name == TENANT_KEY && !key.is_empty() => builder.tenant_key(key),
                 _ => builder,
             }
         })
+    }
+
+    /// The key that tenants' secrets are encrypted with: 32 or more random characters, the same on every host.
+    pub fn tenant_key(mut self, key: impl Into<String>) -> Self {
+        self.tenant_key = Some(KeySource::Text(key.into()));
+        self
+    }
+
+    /// The file that holds that key, which is made with the first secret. By default it is `tenant.key`, beside a
+    /// SQLite store, and otherwise under `wasmstep` in the user's data folder.
+    pub fn tenant_key_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.tenant_key = Some(KeySource::File(path.into()));
+        self
     }
 
     /// Gives `native: NAME` its step. Runs that need one that is missing are refused, or left to another host.
@@ -124,7 +142,9 @@ impl HostBuilder {
     ///
     /// Outside a Tokio runtime.
     pub fn build(self) -> Host {
-        let engine = Engine::start(self.store, Sandbox::new(self.sandbox), self.options, self.natives);
+        let key = self.tenant_key.unwrap_or_else(|| KeySource::default_for(&*self.store));
+        let tenants = Tenants::new(self.store.clone(), Vault::new(key));
+        let engine = Engine::start(self.store, Sandbox::new(self.sandbox), tenants, self.options, self.natives);
         Host { engine, recent: Arc::default() }
     }
 }

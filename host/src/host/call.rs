@@ -98,10 +98,11 @@ impl<'h, Kind> Call<'h, Kind> {
                 ErrorCode::InvalidInput.because(format!("the input misses the schema of {}: {problem}", workflow.id()))
             })?;
         }
-        if let Some(tenant) = &tenant {
-            return Err(ErrorCode::NotFound.because(format!("there is no tenant {tenant:?}")));
-        }
-        let start = run::Start { input, seed: rand::random(), tenant, plugins: Default::default(), legacy };
+        let plugins = match &tenant {
+            Some(tenant) => self.host.engine.tenants.open(tenant).await?.live_versions(workflow.plan()),
+            None => Default::default(),
+        };
+        let start = run::Start { input, seed: rand::random(), tenant, plugins, legacy };
         self.submit(Order::Start(Arc::new(NewRun { workflow, start, has_new_id: self.run.is_none() }))).await
     }
 }

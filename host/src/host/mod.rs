@@ -7,6 +7,7 @@ pub(crate) mod entries;
 mod history;
 mod schedules;
 mod steps;
+mod tenants;
 mod tokens;
 mod upkeep;
 
@@ -25,6 +26,7 @@ pub use deployments::{Deployment, OlderRuns, Preview, Release};
 pub use history::Page;
 pub use schedules::Schedule;
 pub use steps::{StepFilter, StepPage};
+pub use tenants::Tenant;
 pub use tokens::{IssuedToken, Scope, Token};
 
 /// Loads workflows and runs them. Cloning is cheap, and gives the same host.

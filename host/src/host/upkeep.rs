@@ -46,7 +46,7 @@ impl Host {
     }
 
     /// Deletes the finished runs, or those of one status, that have not changed for `age`, and then the
-    /// workflow versions that nothing uses any more. Returns how many runs it deleted.
+    /// workflow and plugin versions that nothing uses any more. Returns how many runs it deleted.
     pub async fn prune(&self, age: Duration, status: Option<Status>) -> Result<u64> {
         if status == Some(Status::Running) {
             return Err(ErrorCode::RunActive.because("running runs cannot be pruned; cancel them first"));
@@ -58,6 +58,7 @@ impl Host {
             deleted += self.delete_all(filter, |row| row.status == status && row.updated_at < before).await?;
         }
         self.engine.store.collect_garbage().await?;
+        self.engine.tenants.sweep_all().await?;
         Ok(deleted)
     }
 

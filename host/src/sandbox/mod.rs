@@ -132,6 +132,11 @@ impl Sandbox {
         Self { shared: self.shared.clone(), tenant: Some(name.into()) }
     }
 
+    /// Whether it is safe to hand it a component that nobody trusts.
+    pub(crate) fn compiles_under_caps(&self) -> bool {
+        self.shared.options.compiler.is_some()
+    }
+
     /// Runs a step once. An error is the host's own trouble, and costs the step no attempt.
     pub(crate) async fn execute(&self, code: Code, blobs: &dyn Blobs, execution: Execution) -> Result<Executed> {
         match self.shared.execute(code, blobs, execution).await {
@@ -194,7 +199,7 @@ impl Toolchain for Sandbox {
 }
 
 /// Does `work` where it holds up no other task.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
     let interrupted =
         |error| crate::ErrorCode::Unavailable.because(format!("the sandbox's work was cut short: {error}"));
     tokio::task::spawn_blocking(work).await.map_err(interrupted)
@@ -206,6 +211,6 @@ fn output_too_large(what: &str, limit: u64) -> StepError {
 }
 
 /// A size as people write it in `limits`.
-fn size(bytes: u64) -> impl std::fmt::Display {
+pub(crate) fn size(bytes: u64) -> impl std::fmt::Display {
     bytesize::ByteSize(bytes).display().iec()
 }

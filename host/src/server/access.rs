@@ -20,7 +20,6 @@ pub(super) enum Need {
     /// A token with at least this scope, and not a tenant's.
     Scope(Scope),
     /// The same, or a token of the tenant that the path's `{tenant}` names. To other tenants it does not exist.
-    #[expect(dead_code, reason = "no route is open to tenants yet")]
     TenantOr(Scope),
 }
 

@@ -76,6 +76,11 @@ pub trait Store: Send + Sync + 'static {
         Err(ErrorCode::InvalidInput.because("only a SQLite store is backed up this way; use the database's own tools"))
     }
 
+    /// The folder that the store's file is in, if it has one. Private files that go with it are kept there.
+    fn folder(&self) -> Option<&std::path::Path> {
+        None
+    }
+
     /// Finishes what is being written and lets go of the store. Nothing is called after it.
     async fn close(&self) {}
 }

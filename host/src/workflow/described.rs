@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::chain::{self, Mismatch, Party};
-use super::plan::{Action, NodeId, Plan, Suspend};
+use super::plan::{Action, NodeId, Plan, Step, Suspend};
 use super::schema::{SchemaCache, Schemas};
 use super::units::{printable, quoted};
 use crate::Json;
@@ -49,6 +49,21 @@ impl Described {
         }
         Ok(described)
     }
+
+    /// What a plugin that describes itself so wants of a node, and does not get there.
+    pub(crate) fn misfits(&self, step: &Step) -> impl Iterator<Item = String> + use<> {
+        let suspend = match (self.suspend, step.suspend) {
+            (Some(_), None) => Some("it describes `suspend`, but may not suspend here".into()),
+            (Some(own), Some(granted)) if own != granted => {
+                Some(format!("it describes `suspend: {own}`, but here it must be `{granted}`"))
+            }
+            _ => None,
+        };
+        let config = self.config.check(&step.config).err();
+        let config =
+            config.map(|why| format!("the `config` that it is given misses its schema: {}", printable(&why, 500)));
+        suspend.into_iter().chain(config)
+    }
 }
 
 /// Checks an uploaded step against every node that names the plugin.
@@ -60,19 +75,8 @@ pub(crate) fn fit_plugin(plan: &Plan, name: &str, description: Option<&Json>) ->
     let named = |node: NodeId| {
         plan.node(node).step().filter(|step| matches!(&step.action, Action::Plugin(plugin) if plugin == name))
     };
-    let mut faults = Vec::new();
-    for step in (0..plan.nodes.len() as NodeId).filter_map(named) {
-        match (described.suspend, step.suspend) {
-            (Some(_), None) => faults.push("it describes `suspend`, but may not suspend here".into()),
-            (Some(own), Some(granted)) if own != granted => {
-                faults.push(format!("it describes `suspend: {own}`, but here it must be `{granted}`"));
-            }
-            _ => {}
-        }
-        if let Err(why) = described.config.check(&step.config) {
-            faults.push(format!("the `config` that it is given misses its schema: {}", printable(&why, 500)));
-        }
-    }
+    let steps = (0..plan.nodes.len() as NodeId).filter_map(named);
+    let mut faults: Vec<_> = steps.flat_map(|step| described.misfits(step)).collect();
     // The plan passed this check without the plugin, so whatever fails now is the plugin's doing.
     for Mismatch { from, to, misses } in chain::check(plan, &|_| false, Some((name, &described))) {
         let is_plugin = |party| matches!(party, Party::Node(node) if named(node).is_some());

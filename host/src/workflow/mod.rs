@@ -28,6 +28,7 @@ pub(crate) use outline::diff;
 pub use outline::{Access, Change, Diff, Grant, Outline, OutlineList};
 use plan::Plan;
 pub use source::Source;
+pub(crate) use source::plain_text;
 pub use units::{parse_duration, parse_size};
 
 /// A loaded and checked workflow. Cloning is cheap.

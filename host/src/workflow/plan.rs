@@ -38,6 +38,11 @@ impl Plan {
     pub(crate) fn steps(&self) -> impl Iterator<Item = &Step> {
         self.nodes.iter().filter_map(Node::step)
     }
+
+    /// The name in each `plugin` node.
+    pub(crate) fn plugins(&self) -> impl Iterator<Item = &str> {
+        self.steps().filter_map(|step| if let Action::Plugin(name) = &step.action { Some(&**name) } else { None })
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -165,10 +165,8 @@ impl Files {
     /// A text file, without the marks that editors and platforms leave on it.
     pub(super) fn text(&self, name: &str) -> Result<(FileId, String), String> {
         let (id, bytes) = self.open(name, MAX_TEXT_MIB)?;
-        let text = str::from_utf8(&bytes).ok().filter(|text| !text.contains('\0'));
-        let text = text.ok_or_else(|| format!("`{}` is not UTF-8 text; save it as UTF-8", self.shown(name)))?;
-        let text = text.trim_start_matches('\u{feff}');
-        Ok((id, if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into() }))
+        let not_text = || format!("`{}` is not UTF-8 text; save it as UTF-8", self.shown(name));
+        Ok((id, plain_text(&bytes).ok_or_else(not_text)?))
     }
 
     fn open(&self, name: &str, max_mib: u64) -> Result<(FileId, Bytes), String> {
@@ -221,6 +219,12 @@ impl Files {
         let paths = from_disk.filter_map(|name| self.folder(name).ok()).collect();
         (Source { entry: entry.clone(), files: Contents { held, disk: None }, base: base.clone() }, paths)
     }
+}
+
+/// The text of a UTF-8 file, without a byte order mark, and with line feeds alone.
+pub(crate) fn plain_text(bytes: &[u8]) -> Option<String> {
+    let text = str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'))?.trim_start_matches('\u{feff}');
+    Some(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into() })
 }
 
 fn read_at_most(path: &Path, limit: u64) -> Result<Bytes, String> {

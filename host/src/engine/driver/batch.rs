@@ -11,6 +11,7 @@ use super::{Driver, MAX_AHEAD};
 use crate::engine::order::{Caller, Verdict};
 use crate::run::Fact;
 use crate::store::{Change, Commit, Row};
+use crate::tenant::Ticket;
 use crate::{Error, Event, Result, clock};
 
 /// How long a fact that nobody is waiting for stays unwritten.
@@ -27,6 +28,8 @@ pub(super) struct Batch {
     pub(super) barriers: Vec<oneshot::Sender<()>>,
     pub(super) events: Vec<Event>,
     pub(super) changes: Vec<Change>,
+    /// Holds a start's place in its tenant's quota until the start is on disk.
+    _ticket: Option<Ticket>,
     /// No task starts before this batch is on disk.
     pub(super) holds_tasks: bool,
 }
@@ -76,7 +79,7 @@ impl Driver {
             let reply = refusal.map_or_else(|| Ok(Box::new(self.machine.record())), Err);
             self.landing.verdicts.push((caller, Verdict::Done(reply)));
         }
-        let (row, changes) = (self.next_row(is_last), mem::take(&mut self.landing.changes));
+        let (row, mut changes) = (self.next_row(is_last), mem::take(&mut self.landing.changes));
         let is_rescheduled = self.row.as_ref().is_some_and(|stored| stored.wake_at != row.wake_at);
         if self.journal.unwritten_bytes() == 0 && changes.is_empty() && !(is_last && is_rescheduled) {
             return None;
@@ -85,6 +88,9 @@ impl Driver {
         let is_finished = row.status.is_finished();
         let checkpoint = if is_last { self.journal.take_checkpoint(self.machine.state(), is_finished) } else { None };
         let is_new = self.row.replace(row.clone()).is_none();
+        if let Some(tenancy) = self.setting.as_ref().and_then(|setting| setting.tenancy.as_ref()) {
+            self.landing._ticket = tenancy.add_to_commit(&row, is_new, &mut changes);
+        }
         let workflow = self.setting.as_ref().filter(|_| is_new).and_then(|setting| setting.workflow.clone());
         let chunks = self.journal.take_chunks();
         Some(Commit { row, segments_before, workflow, segment, checkpoint, chunks, changes, is_last })

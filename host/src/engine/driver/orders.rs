@@ -64,7 +64,10 @@ impl Driver {
             let setting = Setting::gather(&self.engine, &self.machine, workflow).await?;
             // A run can be cancelled from anywhere, unless it has undos that could then not be run.
             if !is_cancel || self.machine.has_undos() {
-                setting.check()?;
+                setting.check().await?;
+            }
+            if let (Some(Fact::Started(_)), Some(tenancy)) = (&fact, &setting.tenancy) {
+                tenancy.admit().await?;
             }
             self.setting = Some(Arc::new(setting));
             is_taken_over = self.machine.has_tasks() && !is_cancel;

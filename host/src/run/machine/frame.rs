@@ -9,6 +9,7 @@ use super::scopes::ScopeId;
 use crate::run::handoff::Handed;
 use crate::step::{Path, Results};
 use crate::workflow::plan::{Kind, Node, NodeId};
+use crate::workflow::schema::Schemas;
 use crate::{FailureCode, Json, Millis};
 
 /// A node that has been reached and has not ended.
@@ -125,6 +126,7 @@ pub(super) struct Tries {
     pub(super) suspend_payload: Option<Json>,
     pub(super) tape: Option<Arc<[u8]>>,
     pub(super) approved: Option<Json>,
+    pub(super) expects: Schemas,
 }
 
 /// The progress of a `parallel` or a `foreach`.

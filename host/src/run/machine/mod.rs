@@ -282,6 +282,7 @@ impl Machine {
             Note::Request(request) => self.emit(step, || EventKind::HttpRequest(request), || None),
             Note::Tokens(tokens) => self.emit(step, || EventKind::LlmTokens(tokens), || None),
             Note::Tape(tape) => frame.tries.tape = Some(tape),
+            Note::Expects(schemas) => frame.tries.expects = schemas,
         }
     }
 

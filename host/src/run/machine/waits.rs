@@ -312,12 +312,15 @@ impl Machine {
         if let Kind::Wait(wait) = &self.plan.node(self.frame(path).node).kind { Some(wait) } else { None }
     }
 
-    fn answer_schemas(&self, wait: &OpenWait) -> &Schemas {
-        match &self.plan.node(self.frame(&wait.step).node).kind {
-            Kind::Wait(node) => &node.answer,
-            Kind::Step(step) if !wait.is_request => &step.answer,
-            _ => &VERDICT,
-        }
+    fn answer_schemas(&self, wait: &OpenWait) -> Schemas {
+        let frame = self.frame(&wait.step);
+        let mut schemas = match &self.plan.node(frame.node).kind {
+            Kind::Wait(node) => node.answer.clone(),
+            Kind::Step(step) if !wait.is_request => step.answer.clone(),
+            _ => return VERDICT.clone(),
+        };
+        schemas.add(&frame.tries.expects);
+        schemas
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod history;
 mod runs;
+mod tenants;
 mod tokens;
 mod upkeep;
 mod workflows;
@@ -9,6 +10,7 @@ mod workflows;
 use super::route::Route;
 
 pub(super) fn routes() -> Vec<Route> {
-    let groups = [workflows::routes(), runs::routes(), history::routes(), tokens::routes(), upkeep::routes()];
+    let groups =
+        [workflows::routes(), runs::routes(), history::routes(), tenants::routes(), tokens::routes(), upkeep::routes()];
     groups.into_iter().flatten().collect()
 }

@@ -201,6 +201,10 @@ impl Store for SqliteStore {
         copy.persist_noclobber(to).map(drop).map_err(|error| refuse(&error))
     }
 
+    fn folder(&self) -> Option<&Path> {
+        self.file.path.parent()
+    }
+
     async fn close(&self) {
         // The last connection to close folds the log into the file, which is then the whole store.
         self.file.readers.lock().clear();

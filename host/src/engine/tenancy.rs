@@ -1,0 +1,212 @@
+//! The part of a run that belongs to its tenant: plugins, rules and secrets going in, usage and log text coming out.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::mem;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use parking_lot::Mutex;
+
+use super::Engine;
+use super::perform::{check, judge};
+use super::setting::secrets_of;
+use crate::run::Machine;
+use crate::sandbox::{Blobs, Execution};
+use crate::step::{Note, Outcome, Report};
+use crate::store::{Change, Row};
+use crate::tenant::{Account, Lines, Spent, Tenant, Ticket, no_such_tenant};
+use crate::workflow::access::{Allow, SecretName};
+use crate::workflow::plan::{Action, Code, Plan, Step};
+use crate::{Digest, ErrorCode, FailureCode, LogEntry, LogKind, Result, StepError, clock};
+
+/// Shared by the tasks of one run.
+pub(super) struct Tenancy {
+    engine: Arc<Engine>,
+    account: Arc<Account>,
+    run: Arc<str>,
+    plugins: BTreeMap<String, Digest>,
+    unwritten: Mutex<Unwritten>,
+}
+
+/// What the run's next commit has to carry.
+#[derive(Default)]
+struct Unwritten {
+    ticket: Option<Ticket>,
+    cpu_micros: u64,
+    lines: Lines,
+}
+
+impl Tenancy {
+    /// `None` for a run of no tenant, or of one that is gone.
+    pub(super) async fn of(engine: &Arc<Engine>, machine: &Machine) -> Result<Option<Arc<Self>>> {
+        let Some(name) = &machine.start().tenant else { return Ok(None) };
+        Ok(engine.tenants.find(name).await?.map(|tenant| {
+            tenant.account.active.fetch_add(1, Relaxed);
+            Arc::new(Self {
+                engine: engine.clone(),
+                account: tenant.account.clone(),
+                run: machine.run_id().clone(),
+                plugins: machine.start().plugins.clone(),
+                unwritten: Mutex::default(),
+            })
+        }))
+    }
+
+    pub(super) fn name(&self) -> &Arc<str> {
+        &self.account.name
+    }
+
+    /// Rules, secrets and quotas are not pinned, so that a change reaches a long run too.
+    async fn tenant(&self) -> Result<Arc<Tenant>> {
+        let tenant = self.engine.tenants.find(&self.account.name).await?;
+        tenant.ok_or_else(|| no_such_tenant(&self.account.name))
+    }
+
+    /// Refuses a run that needs a secret that its tenant does not have.
+    pub(super) async fn check(&self, plan: &Plan) -> Result<()> {
+        self.secrets(&*self.tenant().await?, plan.steps()).map(drop)
+    }
+
+    fn secrets<'p>(&self, tenant: &Tenant, steps: impl Iterator<Item = &'p Step>) -> Result<HashMap<String, String>> {
+        let mut names = BTreeSet::new();
+        for step in steps {
+            let rules = tenant.record.settings.http.iter().filter(|_| step.allow.tenant_http);
+            names.extend(secrets_of(step).chain(rules.flat_map(|rule| rule.secrets())));
+        }
+        let open = |name| match name {
+            SecretName::Tenant(name) => Some(self.engine.tenants.secret(tenant, &name).map(|value| (name, value))),
+            SecretName::Host(_) => None,
+        };
+        names.into_iter().filter_map(open).collect()
+    }
+
+    /// Counts the run against its tenant's quotas, or refuses it.
+    pub(super) async fn admit(&self) -> Result<()> {
+        let (name, active) = (&self.account.name, self.account.active.load(Relaxed));
+        let free = self.engine.options.max_active.saturating_sub(self.engine.active_runs());
+        // As at the sandboxes, no tenant takes more than half of what the others leave.
+        if active > free + 1 {
+            let message =
+                format!("tenant {name} has {active} runs under way, its share of the host; try again shortly");
+            return Err(ErrorCode::Overloaded.because(message));
+        }
+        let ticket = self.engine.tenants.admit(&*self.engine.tenants.open(name).await?).await?;
+        self.unwritten.lock().ticket = Some(ticket);
+        Ok(())
+    }
+
+    /// Adds the tenant's entries to a commit of the run. The ticket is to be kept until that has ended.
+    pub(super) fn add_to_commit(&self, row: &Row, is_first: bool, changes: &mut Vec<Change>) -> Option<Ticket> {
+        let (tenants, account) = (&self.engine.tenants, &self.account);
+        let Unwritten { ticket, cpu_micros, lines } = mem::take(&mut *self.unwritten.lock());
+        let spent = Spent { runs: ticket.is_some().into(), cpu_micros };
+        changes.extend(tenants.receipt(account, ticket.as_ref().map(|ticket| ticket.day), spent));
+        changes.extend(tenants.log_page(account, lines));
+        // A run that ends in its first commit never needs pins.
+        if is_first != row.status.is_finished() {
+            changes.extend(self.plugins.values().map(|version| account.pin(*version, &self.run, is_first)));
+        }
+        ticket
+    }
+
+    /// Gives a step's execution the tenant's rules, where its node grants them, and the tenant's secrets.
+    pub(super) async fn grant(&self, plan: &Plan, step: &Step, execution: &mut Execution) -> Result<()> {
+        if step.allow.tenant_http || secrets_of(step).next().is_some() || !step.allow.http.is_empty() {
+            let tenant = self.tenant().await?;
+            // Secrets are blanked out of replies, so a tenant could garble any step that was given them unasked.
+            execution.secrets.tenant = Arc::new(match step.action {
+                Action::Plugin(_) => self.secrets(&tenant, plan.steps())?,
+                _ => self.secrets(&tenant, [step].into_iter())?,
+            });
+            if step.allow.tenant_http {
+                execution.allow =
+                    Arc::new(Allow { http: tenant.record.settings.http.clone(), ..(*step.allow).clone() });
+            }
+        }
+        Ok(())
+    }
+
+    /// Executes a step in one of the tenant's turns, and on its bill.
+    pub(super) async fn execute(&self, code: Code, blobs: &dyn Blobs, execution: Execution) -> Result<Outcome> {
+        let turns = self.tenant().await?.turns.clone();
+        let _turn = futures::future::OptionFuture::from(turns.map(|turns| turns.acquire_owned())).await;
+        let executed = self.engine.sandbox.execute(code, blobs, execution).await?;
+        let micros = executed.cpu.as_micros() as u64;
+        self.account.note_cpu(micros);
+        self.unwritten.lock().cpu_micros += micros;
+        Ok(executed.outcome)
+    }
+
+    /// Executes the version of a plugin that the run is pinned to, and keeps the tenant's log of that.
+    pub(super) async fn execute_plugin(
+        self: &Arc<Self>,
+        name: &str,
+        step: &Step,
+        mut execution: Execution,
+    ) -> Result<Outcome> {
+        let plugin = Arc::<str>::from(name);
+        let (tenancy, printer, to_run) = (self.clone(), plugin.clone(), execution.reporter.run.clone());
+        execution.reporter.run = Arc::new(move |report| {
+            if let Report::Note(_, Note::Log(text)) = &report {
+                tenancy.log(&printer, LogKind::Log, text.split('\n'));
+            }
+            to_run(report);
+        });
+        let outcome = judge(step, self.try_plugin(name, step, execution).await?);
+        if let Outcome::Failed(error) = &outcome {
+            self.log(&plugin, LogKind::Failure { code: error.code }, [error.message.as_str()]);
+        }
+        Ok(outcome)
+    }
+
+    async fn try_plugin(&self, name: &str, step: &Step, execution: Execution) -> Result<Outcome> {
+        let fail = |why: String| Ok(Outcome::Failed(StepError::new(why).permanent()));
+        let loaded = match self.plugins.get(name) {
+            Some(version) => self.engine.tenants.load(&*self.tenant().await?, *version).await?,
+            None => None,
+        };
+        let Some(plugin) = loaded else {
+            let tenant = &self.account.name;
+            return fail(format!("tenant {tenant} had no plugin `{name}` when the run started; upload one, and retry"));
+        };
+        // The workflow may be newer than the upload, and so than the check that was made then.
+        if let Some(fault) = plugin.described.misfits(step).next() {
+            return fail(format!("the plugin does not fit: {fault}"));
+        }
+        if let Err(error) = check(&plugin.described.input, &execution.input, FailureCode::InvalidInput) {
+            return Ok(Outcome::Failed(error));
+        }
+        let reporter = execution.reporter.clone();
+        let outcome = self.execute(plugin.code, &*plugin, execution).await?;
+        match &outcome {
+            Outcome::Returned(output) => {
+                return Ok(check(&plugin.described.output, output, FailureCode::InvalidOutput)
+                    .map_or_else(Outcome::Failed, |()| outcome));
+            }
+            Outcome::Suspended(_) if !plugin.described.answer.is_empty() => {
+                reporter.note(Note::Expects(plugin.described.answer.clone()));
+            }
+            _ => {}
+        }
+        Ok(outcome)
+    }
+
+    fn log<'m>(&self, plugin: &Arc<str>, kind: LogKind, messages: impl IntoIterator<Item = &'m str>) {
+        let (at, lines) = (clock::now(), &mut self.unwritten.lock().lines);
+        for message in messages {
+            lines.push(LogEntry {
+                at,
+                plugin: plugin.clone(),
+                run_id: self.run.clone(),
+                kind,
+                message: message.into(),
+            });
+        }
+    }
+}
+
+impl Drop for Tenancy {
+    fn drop(&mut self) {
+        self.account.active.fetch_sub(1, Relaxed);
+    }
+}

@@ -1,0 +1,66 @@
+//! Tenants: customers who bring steps of their own to the operator's workflows.
+//!
+//! All of a tenant is in the store's keyed entries, since several hosts may share one store:
+//!
+//! | Key | Holds |
+//! |---|---|
+//! | `tenant/NAME` | its [`record`]: settings, live plugins and sealed secrets |
+//! | `tenant-data/NAME/EPOCH/…` | its [`plugins`], its [`ledger`] and its [`log`] |
+//! | `tenants-stamp` | a value that changes with any record, so that hosts know when their copies are stale |
+//! | `tenants-recall/NAME` | a host's call for the others' [`shares`] of the day's runs |
+
+mod ledger;
+mod log;
+mod plugins;
+mod record;
+mod registry;
+mod settings;
+mod shares;
+mod vault;
+
+use bytes::Bytes;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::sandbox::size;
+use crate::store::damaged;
+use crate::workflow::units::quoted;
+use crate::{Error, ErrorCode, Result};
+
+pub(crate) use ledger::Spent;
+pub use ledger::{DayUsage, Usage};
+pub(crate) use log::Lines;
+pub use log::{LogEntry, LogKind};
+pub(crate) use plugins::Upload;
+pub use plugins::{Plugin, PluginInfo, PluginKind};
+pub(crate) use registry::{Account, FRESH, Tenant, Tenants};
+pub use settings::{Quotas, TenantInfo, TenantSettings};
+pub(crate) use shares::Ticket;
+pub(crate) use vault::{KeySource, Vault};
+
+const MAX_NAME: usize = 128;
+
+/// Names become parts of keys and of URLs.
+fn is_name(name: &str) -> bool {
+    (1..=MAX_NAME).contains(&name.len())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+}
+
+fn check_name(what: &str, name: &str) -> Result<()> {
+    is_name(name).then_some(()).ok_or_else(|| {
+        let remedy = format!("use 1 to {MAX_NAME} ASCII letters, digits, `_` and `-`");
+        ErrorCode::InvalidInput.because(format!("{} cannot name a {what}; {remedy}", quoted(name)))
+    })
+}
+
+pub(crate) fn no_such_tenant(name: &str) -> Error {
+    ErrorCode::NotFound.because(format!("there is no tenant {}", quoted(name)))
+}
+
+fn encode(value: &impl Serialize) -> Bytes {
+    serde_json::to_vec(value).expect("entries are plain data").into()
+}
+
+fn decode<T: DeserializeOwned>(key: &str, bytes: &[u8]) -> Result<T> {
+    serde_json::from_slice(bytes).map_err(|error| damaged(format!("the entry {key} does not read back ({error})")))
+}

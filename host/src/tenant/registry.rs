@@ -1,0 +1,314 @@
+//! This host's copies of the tenants, and the upkeep that it does for them in the background.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Once, Weak};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::future::join_all;
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep};
+
+use super::ledger::CpuToday;
+use super::plugins::{self, Shelf};
+use super::record::Record;
+use super::shares::{Presence, Purse};
+use super::{TenantSettings, Vault, check_name, decode, encode, is_name, no_such_tenant};
+use crate::store::{Change, Store};
+use crate::{Error, ErrorCode, Result};
+
+const RECORDS: &str = "tenant/";
+const STAMP: &str = "tenants-stamp";
+
+const TICK: Duration = Duration::from_millis(200);
+
+/// No copy is used for longer than this after it was last known to be current.
+pub(crate) const FRESH: Duration = Duration::from_secs(1);
+
+/// How many entries one write removes, so that it keeps no run's commit waiting for long.
+pub(super) const PAGE: usize = 1024;
+
+pub(crate) struct Tenants {
+    pub(super) store: Arc<dyn Store>,
+    pub(super) vault: Vault,
+    pub(super) presence: Presence,
+    copies: Mutex<Copies>,
+    /// The accounts that have gathered enough receipts or log text to be tidied.
+    untidy: Mutex<HashMap<Arc<str>, Arc<Account>>>,
+    upkeep: Once,
+    /// Held during a round of upkeep. True once there are to be no more.
+    closed: tokio::sync::Mutex<bool>,
+}
+
+#[derive(Default)]
+struct Copies {
+    /// Each with the generation in which it was read.
+    tenants: HashMap<Arc<str>, (u64, Arc<Tenant>)>,
+    /// Rises whenever any record may have changed.
+    generation: u64,
+    stamp: Option<Bytes>,
+    stamp_read_at: Option<Instant>,
+}
+
+/// A tenant at one moment.
+pub(crate) struct Tenant {
+    pub(crate) record: Record,
+    stored: Bytes,
+    /// One permit for each step that its `concurrency` allows.
+    pub(crate) turns: Option<Arc<Semaphore>>,
+    pub(crate) account: Arc<Account>,
+}
+
+/// What this host keeps of a tenant across changes to its record.
+#[derive(Default)]
+pub(crate) struct Account {
+    pub(crate) name: Arc<str>,
+    pub(super) epoch: u64,
+    /// How many of its runs this host is driving.
+    pub(crate) active: AtomicUsize,
+    pub(super) shelf: Shelf,
+    pub(super) purse: tokio::sync::Mutex<Purse>,
+    /// Starts that were admitted, and may not be on disk yet.
+    pub(super) tickets: AtomicU64,
+    pub(super) cpu_today: Mutex<CpuToday>,
+    is_sweeping: AtomicBool,
+}
+
+impl Account {
+    pub(super) fn key(&self, rest: impl std::fmt::Display) -> String {
+        format!("{}{:x}/{rest}", data_of(&self.name), self.epoch)
+    }
+}
+
+fn data_of(name: &str) -> String {
+    format!("tenant-data/{name}/")
+}
+
+fn record_key(name: &str) -> String {
+    format!("{RECORDS}{name}")
+}
+
+fn new_stamp() -> Change {
+    Change::put(STAMP, rand::random::<[u8; 16]>().to_vec())
+}
+
+impl Tenant {
+    fn new(name: &str, stored: Bytes, earlier: Option<&Self>) -> Result<Self> {
+        let record: Record = decode(&record_key(name), &stored)?;
+        let earlier = earlier.filter(|earlier| earlier.record.epoch == record.epoch);
+        let concurrency = record.settings.limits.concurrency;
+        let turns = match earlier {
+            Some(earlier) if earlier.record.settings.limits.concurrency == concurrency => earlier.turns.clone(),
+            _ => concurrency.map(|count| Arc::new(Semaphore::new(count as usize))),
+        };
+        let opened = || Arc::new(Account { name: name.into(), epoch: record.epoch, ..Account::default() });
+        let account = earlier.map_or_else(opened, |earlier| earlier.account.clone());
+        account.shelf.keep_live(&record);
+        Ok(Self { record, stored, turns, account })
+    }
+}
+
+impl Tenants {
+    pub(crate) fn new(store: Arc<dyn Store>, vault: Vault) -> Arc<Self> {
+        Arc::new(Self {
+            store,
+            vault,
+            presence: Presence::default(),
+            copies: Mutex::default(),
+            untidy: Mutex::default(),
+            upkeep: Once::new(),
+            closed: tokio::sync::Mutex::new(false),
+        })
+    }
+
+    pub(crate) async fn names(&self) -> Result<Vec<String>> {
+        Ok(self.store.keys(RECORDS).await?.into_iter().map(|key| key[RECORDS.len()..].into()).collect())
+    }
+
+    /// A tenant that takes starts and changes.
+    pub(crate) async fn open(self: &Arc<Self>, name: &str) -> Result<Arc<Tenant>> {
+        self.find(name).await?.filter(|tenant| !tenant.record.is_leaving).ok_or_else(|| no_such_tenant(name))
+    }
+
+    /// As [`Self::open`], but as the store has it now.
+    pub(crate) async fn open_latest(self: &Arc<Self>, name: &str) -> Result<Arc<Tenant>> {
+        self.read(name).await?.filter(|tenant| !tenant.record.is_leaving).ok_or_else(|| no_such_tenant(name))
+    }
+
+    /// A tenant as it was at most [`FRESH`] ago.
+    pub(crate) async fn find(self: &Arc<Self>, name: &str) -> Result<Option<Arc<Tenant>>> {
+        let copy = {
+            let copies = self.copies.lock();
+            let is_fresh = copies.stamp_read_at.is_some_and(|at| at.elapsed() < FRESH);
+            let copy = copies.tenants.get(name).filter(|(generation, _)| is_fresh && *generation == copies.generation);
+            copy.map(|(_, tenant)| tenant.clone())
+        };
+        if copy.is_some() { Ok(copy) } else { Box::pin(self.read(name)).await }
+    }
+
+    pub(crate) async fn read(self: &Arc<Self>, name: &str) -> Result<Option<Arc<Tenant>>> {
+        let generation = self.copies.lock().generation;
+        let stored = if is_name(name) { self.store.get(&record_key(name)).await? } else { None };
+        let tenants = &mut self.copies.lock().tenants;
+        let Some(stored) = stored else {
+            tenants.remove(name);
+            return Ok(None);
+        };
+        self.upkeep.call_once(|| drop(tokio::spawn(keep_up(Arc::downgrade(self)))));
+        let tenant = match tenants.get(name).map(|(_, tenant)| tenant) {
+            Some(tenant) if tenant.stored == stored => tenant.clone(),
+            earlier => Arc::new(Tenant::new(name, stored, earlier.map(|tenant| &**tenant))?),
+        };
+        tenants.insert(tenant.account.name.clone(), (generation, tenant.clone()));
+        Ok(Some(tenant))
+    }
+
+    pub(super) fn account(&self, name: &str) -> Option<Arc<Account>> {
+        self.copies.lock().tenants.get(name).map(|(_, tenant)| tenant.account.clone())
+    }
+
+    /// Replaces the record that was read as `old`, unless it has changed since.
+    pub(super) async fn swap(&self, name: &str, old: Option<&Tenant>, new: &Record, with: Vec<Change>) -> Result<bool> {
+        let record = Change::put(record_key(name), encode(new)).expecting(old.map(|old| old.stored.clone()));
+        let swapped = self.store.update(with.into_iter().chain([record, new_stamp()]).collect()).await;
+        self.copies.lock().generation += 1;
+        swapped
+    }
+
+    /// Changes a tenant's record, along with the entries that `edit` returns.
+    pub(super) async fn edit(
+        self: &Arc<Self>,
+        account: &Account,
+        edit: impl Fn(&mut Record) -> Result<Vec<Change>>,
+    ) -> Result<()> {
+        loop {
+            let tenant = self.open_latest(&account.name).await?;
+            if tenant.record.epoch != account.epoch {
+                return Err(no_such_tenant(&account.name));
+            }
+            let mut record = tenant.record.clone();
+            let with = edit(&mut record)?;
+            record.check_growth_from(&tenant.record)?;
+            if self.swap(&account.name, Some(&tenant), &record, with).await? {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Makes a tenant, or replaces its settings.
+    pub(crate) async fn put(self: &Arc<Self>, name: &str, settings: TenantSettings) -> Result<Record> {
+        check_name("tenant", name)?;
+        settings.check()?;
+        loop {
+            let old = self.read(name).await?;
+            let mut record = old.as_ref().map_or_else(Record::new, |old| old.record.clone());
+            if record.is_leaving {
+                let message =
+                    format!("tenant {name} is being deleted; delete it again to finish that, and then make it");
+                return Err(ErrorCode::RunActive.because(message));
+            }
+            record.settings = settings.clone();
+            if self.swap(name, old.as_deref(), &record, Vec::new()).await? {
+                return Ok(record);
+            }
+        }
+    }
+
+    /// Has a tenant take no more starts or changes.
+    pub(crate) async fn begin_deleting(self: &Arc<Self>, name: &str) -> Result<Arc<Account>> {
+        loop {
+            let tenant = self.read(name).await?.ok_or_else(|| no_such_tenant(name))?;
+            let mut record = tenant.record.clone();
+            record.is_leaving = true;
+            if self.swap(name, Some(&tenant), &record, Vec::new()).await? {
+                return Ok(tenant.account.clone());
+            }
+        }
+    }
+
+    /// Removes a tenant's entries. The record goes last, so that a deletion that is cut short can be done again.
+    pub(crate) async fn finish_deleting(self: &Arc<Self>, account: &Account) -> Result<()> {
+        let _no_upkeep = self.closed.lock().await;
+        self.untidy.lock().remove(&account.name);
+        self.remove_all(self.store.keys(&account.key("")).await?).await?;
+        if let Some(tenant) = self.read(&account.name).await?.filter(|it| it.record.epoch == account.epoch) {
+            let record = Change::remove(record_key(&account.name)).expecting(Some(tenant.stored.clone()));
+            self.store.update(vec![record, account.recall(false), new_stamp()]).await?;
+        }
+        self.read(&account.name).await.map(drop)
+    }
+
+    pub(super) async fn remove_all(&self, keys: Vec<String>) -> Result<()> {
+        for page in keys.chunks(PAGE) {
+            self.store.update(page.iter().map(Change::remove).collect()).await?;
+        }
+        Ok(())
+    }
+
+    /// Has an account tidied soon, with this chance. Chance needs no count that would have to outlive the process.
+    pub(super) fn tidy_with_chance(&self, account: &Arc<Account>, chance: f64) {
+        if rand::random::<f64>() < chance {
+            self.untidy.lock().insert(account.name.clone(), account.clone());
+        }
+    }
+
+    /// Does the last of the upkeep. Called once no run is being driven.
+    pub(crate) async fn close(&self) {
+        if !std::mem::replace(&mut *self.closed.lock().await, true) {
+            self.tidy().await.unwrap_or_else(complain);
+            self.presence.give_up(&*self.store).await;
+        }
+    }
+
+    async fn round(self: &Arc<Self>) -> Result<()> {
+        let (asked_at, stamp) = (Instant::now(), self.store.get(STAMP).await?);
+        {
+            let mut copies = self.copies.lock();
+            copies.generation += u64::from(copies.stamp != stamp);
+            (copies.stamp, copies.stamp_read_at) = (stamp, Some(asked_at));
+        }
+        self.answer_recalls().await?;
+        self.begin_sweeps();
+        self.tidy().await
+    }
+
+    async fn tidy(&self) -> Result<()> {
+        let untidy = std::mem::take(&mut *self.untidy.lock());
+        let tidy = async |account: Arc<Account>| self.fold(&account).await.and(self.trim_log(&account).await);
+        join_all(untidy.into_values().map(tidy)).await.into_iter().collect()
+    }
+
+    fn begin_sweeps(self: &Arc<Self>) {
+        for (_, tenant) in self.copies.lock().tenants.values() {
+            if plugins::has_old_versions(&tenant.record) && !tenant.account.is_sweeping.swap(true, Relaxed) {
+                tokio::spawn(sweep_and_rest(Arc::downgrade(self), tenant.account.clone()));
+            }
+        }
+    }
+}
+
+async fn keep_up(tenants: Weak<Tenants>) {
+    while let Some(tenants) = tenants.upgrade() {
+        match *tenants.closed.lock().await {
+            true => return,
+            false => tenants.round().await.unwrap_or_else(complain),
+        }
+        drop(tenants);
+        sleep(TICK).await;
+    }
+}
+
+async fn sweep_and_rest(tenants: Weak<Tenants>, account: Arc<Account>) {
+    if let Some(tenants) = tenants.upgrade() {
+        tenants.sweep(&account.name, plugins::GRACE).await.unwrap_or_else(complain);
+    }
+    sleep(Duration::from_millis(plugins::GRACE)).await;
+    account.is_sweeping.store(false, Relaxed);
+}
+
+/// Upkeep that is left undone loses nothing, and drivers report a store that is out of reach.
+fn complain(error: Error) {
+    tracing::debug!(%error, "the upkeep of tenants was put off");
+}
