@@ -6,4 +6,5 @@ mod llm;
 mod mock_examples;
 mod outbound;
 mod sandbox;
+mod scripts;
 mod support;

@@ -1,0 +1,122 @@
+//! `fetch`, against servers on loopback.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::body::Bytes;
+use axum::extract::{DefaultBodyLimit, Path, RawQuery};
+use axum::http::{HeaderMap, Method, StatusCode};
+use axum::routing::{any, get};
+use serde_json::{Value, json};
+use tokio::runtime::Runtime;
+use tokio::sync::Barrier;
+
+use super::assert_mentions;
+use crate::support::{DONE, Project, Reply};
+
+/// Runs a body that may reach the servers at `A` and `B`, but not the one at `FORBIDDEN`.
+fn run_with_servers(body: &str) -> Reply {
+    let runtime = Runtime::new().unwrap();
+    let [a, b, forbidden] = [(); 3].map(|()| {
+        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        runtime.spawn(axum::serve(listener, routes()).into_future());
+        url
+    });
+    let body = format!("const A = '{a}', B = '{b}', FORBIDDEN = '{forbidden}'; {body}");
+    Project::new().run(json!([{ "id": "step", "js": body, "allow": { "http": [a, b] } }]), json!({}))
+}
+
+#[track_caller]
+fn result_of(body: &str) -> Value {
+    run_with_servers(body).json(DONE)["result"].take()
+}
+
+fn routes() -> Router {
+    let describe = async |method: Method, headers: HeaderMap, body: String| {
+        let header = |name| headers.get(name).map(|value| value.to_str().unwrap());
+        axum::Json(json!([method.as_str(), header("content-type"), header("authorization"), body]))
+    };
+    let redirect = async |Path(status): Path<u16>, RawQuery(to): RawQuery| {
+        (StatusCode::from_u16(status).unwrap(), [("location", to.unwrap_or_default())])
+    };
+    let three = Arc::new(Barrier::new(3));
+    Router::new()
+        .route("/describe", any(describe))
+        .route("/echo", any(async |body: Bytes| body))
+        .route("/redirect/{status}", any(redirect))
+        .route("/loop", get(async || (StatusCode::FOUND, [("location", "/loop")])))
+        .route("/meet", get(async move || three.wait().await.is_leader().to_string()))
+        .route("/never", get(std::future::pending::<()>))
+        .layer(DefaultBodyLimit::disable())
+}
+
+#[test]
+fn requests_carry_their_method_headers_and_body() {
+    let body = "const ask = async (init) => (await fetch(new URL('/describe', A), init)).json();
+        const missing = await fetch(A + '/missing');
+        return [
+            await ask(),
+            await ask({ method: 'post', headers: { Authorization: 'key' }, body: 'é' }),
+            await ask({ method: 'PATCH', body: new URLSearchParams({ a: '1 2' }) }),
+            [missing.ok, missing.status, await missing.text()],
+            (await fetch(A + '/describe')).headers.get('Content-Type'),
+        ];";
+    let expected = json!([
+        ["GET", null, null, ""],
+        ["POST", "text/plain;charset=UTF-8", "key", "é"],
+        ["PATCH", "application/x-www-form-urlencoded;charset=UTF-8", null, "a=1+2"],
+        [false, 404, ""],
+        "application/json",
+    ]);
+    assert_eq!(result_of(body), expected);
+}
+
+#[test]
+fn large_binary_bodies_go_both_ways() {
+    let body = "const sent = Uint32Array.from({ length: 1e6 }, (_, at) => at);
+        const back = new Uint32Array(await (await fetch(A + '/echo', { method: 'PUT', body: sent })).arrayBuffer());
+        return [back.length, back.every((value, at) => value === at)];";
+    assert_eq!(result_of(body), json!([1_000_000, true]));
+}
+
+#[test]
+fn requests_are_in_flight_together() {
+    // The server answers none until it has all three.
+    let body = "return (await Promise.all([1, 2, 3].map(() => fetch(A + '/meet')))).map((reply) => reply.status)";
+    assert_eq!(result_of(body), json!([200, 200, 200]));
+}
+
+#[test]
+fn redirects_are_followed_without_leaking_credentials() {
+    let body = "const init = { method: 'POST', headers: { authorization: 'key', 'content-type': 'a/b' }, body: 'hi' };
+        const follow = async (path) => (await fetch(A + path, init)).json();
+        const [moved, manual] = [await fetch(A + '/redirect/301?/echo'), await fetch(A + '/loop', { redirect: 'manual' })];
+        return [
+            await follow('/redirect/302?/describe'), await follow('/redirect/307?' + B + '/describe'),
+            [moved.redirected, moved.url === A + '/echo', manual.status],
+            await fetch(A + '/loop').catch((error) => error.message.endsWith('too many redirects')),
+        ];";
+    assert_eq!(
+        result_of(body),
+        json!([["GET", null, "key", ""], ["POST", "a/b", null, "hi"], [true, true, 302], true])
+    );
+}
+
+#[test]
+fn a_request_that_is_not_allowed_says_so() {
+    for url in ["FORBIDDEN + '/echo'", "A + '/redirect/302?' + FORBIDDEN + '/echo'"] {
+        let message = result_of(&format!("return fetch({url}).catch((error) => `${{error}}`)"));
+        assert_mentions(message.as_str().unwrap(), &["TypeError: fetch failed", "/echo", "allow.http"]);
+    }
+    assert_mentions(&run_with_servers("await fetch(FORBIDDEN)").failed("step_failed"), &["allow.http", "flow.json:1:"]);
+}
+
+#[test]
+fn a_signal_ends_a_request() {
+    let body = "const controller = new AbortController();
+        const requests = [AbortSignal.timeout(50), controller.signal].map((signal) => fetch(A + '/never', { signal }));
+        controller.abort();
+        return Promise.all(requests.map((request) => request.catch((error) => error.name)));";
+    assert_eq!(result_of(body), json!(["TimeoutError", "AbortError"]));
+}
