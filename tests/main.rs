@@ -1,10 +1,15 @@
 //! Black-box tests, in one binary so that wasmtime is linked once.
 
 mod builder;
+mod conformance;
+mod durability;
+mod examples;
 mod files;
 mod llm;
 mod mock_examples;
 mod outbound;
 mod sandbox;
 mod scripts;
+mod library;
+mod storage;
 mod support;

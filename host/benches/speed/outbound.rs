@@ -1,0 +1,72 @@
+//! Steps' requests to a server on loopback.
+
+use std::time::Duration;
+
+use axum::Router;
+use axum::routing::get;
+use axum::serve::ListenerExt;
+use serde_json::json;
+use wasmstep::Json;
+
+use crate::bench::{
+    Bench, add_ones, closed_loop, json, order, percentile, report, report_time, succeed, time, time_step,
+};
+use crate::chain::syncs;
+
+const REQUESTS: u32 = 1000;
+
+pub async fn run() {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let slow = async || tokio::time::sleep(Duration::from_secs(6)).await;
+    let routes = Router::new().route("/quick", get(async || "{}")).route("/slow", get(slow));
+    tokio::spawn(axum::serve(listener.tap_io(|socket| socket.set_nodelay(true).unwrap()), routes).into_future());
+
+    #[expect(deprecated, reason = "it is the provider that the host has, and no TLS is spoken here")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let (client, quick) = (reqwest::Client::builder().no_proxy().build().unwrap(), format!("{url}/quick"));
+    let bare = move || {
+        let request = client.get(&quick).send();
+        async { assert_eq!(request.await.unwrap().text().await.unwrap(), "{}") }
+    };
+    report_time(
+        "a request by the bare client",
+        percentile(&mut closed_loop(1, Duration::from_secs(1), bare).await, 50),
+    );
+
+    let bench = Bench::new();
+    let host = bench.host();
+    let fetch = |path| json!({ "id": "s", "js": format!("await (await fetch('{url}/{path}')).text();"), "allow": { "http": [url] } });
+    host.register("nothing", wasmstep::Native::new(|_: Json, _| async { Ok(()) }));
+    let nothing = Json::empty_object();
+    let (sync, before) =
+        (time_step(&bench, &host, json!({ "id": "s", "native": "nothing" }), &nothing, REQUESTS).await, syncs());
+    report_time(
+        "a script step that makes that request",
+        time_step(&bench, &host, fetch("quick"), &nothing, REQUESTS).await,
+    );
+    report("  syncs a request", format!("{:.2}", (syncs() - before) as f64 / f64::from(5 * REQUESTS)));
+    report_time("  of which one sync", sync);
+    report_time(
+        "  and a script step",
+        time_step(&bench, &host, json!({ "id": "s", "js": "return;" }), &nothing, REQUESTS).await,
+    );
+
+    let (chain, input, caller) = (bench.load(&host, add_ones(5)).await, json(&order()), host.clone());
+    let other = move || {
+        let (host, chain, input) = (caller.clone(), chain.clone(), input.clone());
+        async move { drop(succeed(&host, &chain, input).await) }
+    };
+    let measure = async |what| {
+        let mut times = closed_loop(1, Duration::from_secs(2), other.clone()).await;
+        report(what, format!("p50 {:.1?}; p99 {:.1?}", percentile(&mut times, 50), percentile(&mut times, 99)));
+    };
+    measure("five steps, alone").await;
+    let waiting = bench.load(&host, json!([fetch("slow")])).await;
+    let crowd = futures::future::join_all((0..1000).map(|_| succeed(&host, &waiting, nothing.clone())));
+    let ((taken, _), ()) = tokio::join!(time(crowd), async {
+        tokio::time::sleep(Duration::from_secs(3)).await;
+        measure("five steps, beside 1,000 steps that wait 6 s for a reply").await;
+    });
+    report_time("  all 1,000 have ended after", taken);
+}
