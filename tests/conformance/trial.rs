@@ -158,6 +158,11 @@ impl Trial {
     fn launch_to(&mut self, action: &Value, step: &str) -> usize {
         let process = self.launch(action, |process| process.reaches(step));
         assert!(self.processes[process].reaches(step), "{step} never started");
+        // The disk of a loaded machine may take far longer than it should.
+        let run = action["run"].text().unwrap_or("r1");
+        eventually("the step to be on disk", || {
+            self.project.cli(&["show", run]).stdout.contains(&format!("{step}\":{{")).then_some(())
+        });
         sleep(GRACE);
         process
     }
