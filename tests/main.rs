@@ -12,4 +12,6 @@ mod outbound;
 mod sandbox;
 mod scripts;
 mod storage;
+mod projects;
+mod registry;
 mod support;

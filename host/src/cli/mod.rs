@@ -5,8 +5,10 @@
 mod argument;
 mod authoring;
 mod backend;
+mod build;
 mod drive;
 mod interrupt;
+mod new;
 mod output;
 mod progress;
 mod records;
@@ -60,6 +62,10 @@ enum Command {
     Delete(records::Delete),
     /// Delete old runs
     Prune(records::Prune),
+    /// Make a project with a step and a workflow that runs it
+    New(new::New),
+    /// Build a project's step to a component, with its language's own tools
+    Build(build::Build),
     /// Load a workflow and prove that its steps fit together, without running it
     Check(authoring::Check),
     /// Draw a workflow
@@ -82,6 +88,8 @@ impl Command {
             Self::Events(command) => command.run(session).await,
             Self::Delete(command) => command.run(session).await,
             Self::Prune(command) => command.run(session).await,
+            Self::New(command) => command.run(session),
+            Self::Build(command) => command.run(session),
             Self::Check(command) => command.run(session).await,
             Self::Graph(command) => command.run(session).await,
             Self::Completions(command) => command.run(session),

@@ -12,6 +12,7 @@ use bytes::Bytes;
 use docker_credential::DockerCredential;
 use oci_client::client::{ClientConfig, ClientProtocol};
 use oci_client::errors::OciDistributionError;
+use oci_client::errors::OciErrorCode::{ManifestUnknown, NameUnknown};
 use oci_client::manifest::{OCI_IMAGE_MEDIA_TYPE, OciDescriptor, OciImageManifest, WASM_LAYER_MEDIA_TYPE};
 use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference};
@@ -30,6 +31,8 @@ pub(crate) enum PullError {
     Malformed(#[from] oci_client::ParseError),
     #[error("the registry wants other credentials: run `docker login {0}`")]
     Unauthorized(String),
+    #[error("the registry has no such name, tag or digest")]
+    NotFound,
     #[error("it is not a component, which has one layer of type application/wasm: push one with `wkg oci push`")]
     NotAComponent,
     #[error("its size of {0} bytes is past the limit of {MAX_COMPONENT_BYTES}")]
@@ -114,6 +117,11 @@ impl Registry {
         match error {
             Oci::UnauthorizedError { .. } | Oci::AuthenticationFailure(_) => {
                 PullError::Unauthorized(self.image.registry().into())
+            }
+            Oci::RegistryError { envelope, .. }
+                if envelope.errors.iter().any(|error| matches!(error.code, ManifestUnknown | NameUnknown)) =>
+            {
+                PullError::NotFound
             }
             Oci::DigestError(_) => PullError::Altered,
             Oci::IoError(error) if error.kind() == io::ErrorKind::WriteZero => PullError::Altered,
