@@ -34,6 +34,8 @@ async fn what_is_no_workflow_file_is_named_as_such() {
         (Source::file(repository("tests/files/absent.yaml")), "there is no such file"),
         (Source::file(repository("tests/files")), "it is a folder"),
         (Source::memory("flow.yaml", utf16), "save it as UTF-8"),
+        (Source::memory("flow.yaml", "```yaml\nid: a\n```\n"), "lines of backticks"),
+        (Source::memory("flow.yaml", "id:\u{a0}a\nsteps: []\n"), "no-break space"),
         (Source::memory("flow.yaml", "# Nothing yet\n"), "the file is empty"),
         (Source::memory("flow.yaml", "id: a\n---\nid: b\n"), "a second document"),
         (Source::memory("flow.yaml", " ".repeat(17 << 20)), "larger than 16 MiB"),

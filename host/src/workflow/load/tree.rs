@@ -148,7 +148,18 @@ fn json_problem(file: FileId, text: &str, error: &serde_json::Error) -> Problem 
     let at = Position { line: error.line().max(1) as u32, column: column as u32 };
     let message = error.to_string();
     let cause = message.split(" at line ").next().unwrap_or_default();
-    Span::point(file, at).problem(format!("this is not JSON: {cause}"))
+    let usual = "JSON has no comments, trailing commas, single quotes or `NaN`; a `.yaml` file is more forgiving";
+    Span::point(file, at).problem(format!("this is not JSON: {cause}")).help(paste_fault(text, at).unwrap_or(usual))
+}
+
+/// What copying from a page may have left at or just before a syntax error, where it is hard to see.
+fn paste_fault(text: &str, at: Position) -> Option<&'static str> {
+    let mut near = text.lines().take(at.line as usize).skip((at.line as usize).saturating_sub(2));
+    near.find_map(|line| match line {
+        _ if line.starts_with("```") => Some("remove the lines of backticks round the workflow"),
+        _ if line.contains('\u{a0}') => Some("there is a no-break space here; type an ordinary one in its place"),
+        _ => None,
+    })
 }
 
 struct Builder<'a> {
@@ -174,9 +185,10 @@ impl Builder<'_> {
         let lines: Vec<_> = text.lines().collect();
         for event in Parser::new_from_str(text) {
             let (event, span) = event.map_err(|error| {
-                let at = Span::point(self.file, position(error.marker()));
-                at.problem(format!("this is not YAML: {}", error.info()))
-                    .help("indent with spaces, and put quotes round text that holds `: ` or starts with a symbol")
+                let at = position(error.marker());
+                let usual = "indent with spaces, not tabs, and quote text that holds `: ` or starts with a symbol";
+                let problem = Span::point(self.file, at).problem(format!("this is not YAML: {}", error.info()));
+                problem.help(paste_fault(text, at).unwrap_or(usual))
             })?;
             let span = Span { file: self.file, start: position(&span.start), end: position(&span.end) };
             match event {
