@@ -151,6 +151,7 @@ impl Recover {
 
 /// Carries out an order, and then the answers that the person at the terminal gives to requests for approval.
 async fn drive(session: &Session, backend: &dyn Backend, mut order: Order) -> Result<Exit> {
+    session.progress.show_steps();
     loop {
         let (run, interrupted) = until_interrupted(session, backend, backend.drive(order)).await;
         let run = match (run, interrupted) {

@@ -7,6 +7,7 @@ mod authoring;
 mod backend;
 mod build;
 mod drive;
+mod hosting;
 mod interrupt;
 mod new;
 mod output;
@@ -70,6 +71,10 @@ enum Command {
     Check(authoring::Check),
     /// Draw a workflow
     Graph(authoring::Graph),
+    /// Make a workflow the version that a server starts new runs of
+    Deploy(hosting::Deploy),
+    /// Copy a SQLite store to a new file, while it is in use
+    Backup(hosting::Backup),
     /// Print the script that completes commands in a shell
     Completions(authoring::Completions),
 }
@@ -92,6 +97,8 @@ impl Command {
             Self::Build(command) => command.run(session),
             Self::Check(command) => command.run(session).await,
             Self::Graph(command) => command.run(session).await,
+            Self::Deploy(command) => command.run(session).await,
+            Self::Backup(command) => command.run(session).await,
             Self::Completions(command) => command.run(session),
         }
     }

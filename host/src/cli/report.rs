@@ -104,6 +104,12 @@ impl<'a> Report<'a> {
         if self.session.is_in_memory() {
             return "Interrupted. The run was kept in memory, and is gone.".into();
         }
+        if self.session.is_remote() {
+            let (follow, cancel) = (self.command("events", &["--follow"]), self.command("cancel", &[]));
+            return format!(
+                "The run goes on, on the server. To watch it, or else to stop it:\n\n  {follow}\n  {cancel}"
+            );
+        }
         let recover = text::command(&[vec!["recover".into()], self.session.whereabouts()].concat());
         let cancel = self.command("cancel", &[]);
         format!("Interrupted, and nothing is lost. To go on, or else to give up:\n\n  {recover}\n  {cancel}")

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context as _, Result};
 
-use super::backend::{Backend, Local};
+use super::backend::{Backend, Client, Local, Remote};
 use super::output::Output;
 use super::progress::Progress;
 use crate::{ErrorCode, Host, HostBuilder, MemoryStore, Source, SqliteStore, Store, Workflow};
@@ -19,6 +19,9 @@ pub(super) struct Options {
     /// Where runs are kept: a SQLite file, :memory: or a postgres:// URL [env: WASMSTEP_DB] [default: .wasmstep/state.db]
     #[arg(long, global = true, value_name = "STORE")]
     db: Option<String>,
+    /// Act on this server, with the token in WASMSTEP_TOKEN, in place of a store [env: WASMSTEP_SERVER]
+    #[arg(long, global = true, value_name = "URL", conflicts_with = "db")]
+    server: Option<String>,
     /// Print JSON, and nothing else, on standard output
     #[arg(long, global = true, overrides_with = "json")]
     json: bool,
@@ -28,20 +31,31 @@ pub(super) struct Session {
     pub(super) output: Output,
     pub(super) progress: Progress,
     db: String,
+    server: Option<String>,
     store: OnceLock<Arc<dyn Store>>,
 }
 
 impl Session {
-    pub(super) fn new(Options { db, json }: Options) -> Self {
+    pub(super) fn new(Options { db, server, json }: Options) -> Self {
+        let server = server.or_else(|| variable("WASMSTEP_SERVER").filter(|_| db.is_none()));
         let db = db.or_else(|| variable("WASMSTEP_DB")).unwrap_or_else(|| DEFAULT_DB.into());
-        Self { output: Output::new(json), progress: Progress::new(), db, store: OnceLock::new() }
+        Self { output: Output::new(json), progress: Progress::new(), db, server, store: OnceLock::new() }
+    }
+
+    /// The server that `--server` names, if it names one.
+    pub(super) fn server(&self) -> Result<Option<Client>> {
+        Ok(self.server.as_deref().map(|url| Client::new(url, variable("WASMSTEP_TOKEN"))).transpose()?)
+    }
+
+    pub(super) fn is_remote(&self) -> bool {
+        self.server.is_some()
     }
 
     /// Opens the store that `--db` names, making it if need be. It is closed when the command ends.
     pub(super) async fn open_store(&self) -> Result<Arc<dyn Store>> {
         let store: Arc<dyn Store> = match self.sqlite_file() {
             Some(file) => Arc::new(SqliteStore::open(file)?),
-            None if self.is_in_memory() => Arc::new(MemoryStore::new()),
+            None if self.db == IN_MEMORY => Arc::new(MemoryStore::new()),
             None => {
                 let message = "--db is a SQLite file, :memory: or a postgres:// URL, and this URL is none of them";
                 return Err(ErrorCode::InvalidInput.because(message).into());
@@ -51,11 +65,11 @@ impl Session {
     }
 
     fn sqlite_file(&self) -> Option<&Path> {
-        (!self.is_in_memory() && !self.db.contains("://")).then(|| Path::new(&self.db))
+        (self.db != IN_MEMORY && !self.db.contains("://")).then(|| Path::new(&self.db))
     }
 
     pub(super) fn is_in_memory(&self) -> bool {
-        self.db == IN_MEMORY
+        self.db == IN_MEMORY && !self.is_remote()
     }
 
     /// What every host of this program has in common.
@@ -83,21 +97,33 @@ impl Session {
 
     /// Where the runs are, for a command that adds to them.
     pub(super) async fn backend_or_new(&self) -> Result<Box<dyn Backend>> {
-        Ok(Box::new(Local::new(self.host(self.open_store().await?)?, None)))
+        Ok(match self.server()? {
+            Some(client) => Box::new(Remote::new(client, self.scratch_host()?, self.progress.clone())),
+            None => Box::new(Local::new(self.host(self.open_store().await?)?, None)),
+        })
     }
 
     /// Where the runs are. Looking for them in the wrong folder leaves no empty store there.
     pub(super) async fn backend(&self) -> Result<Box<dyn Backend>> {
-        match self.sqlite_file().filter(|file| matches!(file.try_exists(), Ok(false))) {
+        match self.sqlite_file().filter(|file| !self.is_remote() && matches!(file.try_exists(), Ok(false))) {
             Some(missing) => Ok(Box::new(Local::new(self.scratch_host()?, Some(missing.into())))),
             None => self.backend_or_new().await,
         }
     }
 
+    /// The server or the store, in words that hold no password.
+    pub(super) fn place(&self) -> String {
+        let store = || self.sqlite_file().map_or("the store".into(), |file| format!("the store {}", file.display()));
+        self.server.clone().unwrap_or_else(store)
+    }
+
     /// The arguments that lead another command to the same runs.
     pub(super) fn whereabouts(&self) -> Vec<String> {
+        if let Some(server) = &self.server {
+            return vec!["--server".into(), server.clone()];
+        }
         match url::Url::parse(&self.db) {
-            _ if self.db == DEFAULT_DB => Vec::new(),
+            _ if self.db == DEFAULT_DB && variable("WASMSTEP_DB").is_none() => Vec::new(),
             // A URL may hold a password, so one that the environment keeps out of sight stays there.
             Ok(_) if variable("WASMSTEP_DB").as_ref() == Some(&self.db) => Vec::new(),
             Ok(mut url) if url.password().is_some() => {

@@ -74,6 +74,9 @@ pub enum EventKind {
     /// A queued signal missed the schema of the wait that it came to.
     #[serde(rename = "signal.drop")]
     SignalDrop { name: Arc<str>, message: String },
+    /// A `foreach` has its list.
+    #[serde(rename = "foreach.list")]
+    ForeachList { elements: u64 },
     /// The workflow, or a node with nodes inside it, began.
     #[serde(rename = "composition.enter")]
     CompositionEnter { kind: Composition, id: Arc<str>, name: Arc<str> },

@@ -9,7 +9,7 @@ use futures::stream::{self, BoxStream};
 
 use super::{Backend, Order};
 use crate::cli::session::variable;
-use crate::{Error, ErrorCode, Event, Filter, Host, Page, Result, Run, Source, Status, Workflow};
+use crate::{Error, ErrorCode, Event, Filter, Host, Page, Preview, Result, Run, Source, Status, Workflow};
 
 pub(in crate::cli) struct Local {
     host: Host,
@@ -25,7 +25,7 @@ impl Local {
     fn explain(&self, error: Error) -> Error {
         match &self.missing {
             Some(file) if error.code == ErrorCode::NotFound => error.code.because(format!(
-                "{error}: there is no store at {}. Go to the folder where the run began, or give --db",
+                "{error}: there is no store at {}. Go to the folder that has it, or give --db",
                 file.display()
             )),
             _ => error,
@@ -41,7 +41,6 @@ impl Backend for Local {
 
     async fn drive(&self, order: Order) -> Result<Run> {
         let host = &self.host;
-        let user = || ["USER", "LOGNAME", "USERNAME"].into_iter().find_map(variable).unwrap_or_else(|| "cli".into());
         let run = match order {
             Order::Start { workflow, input, id, tenant } => {
                 let call = id.iter().fold(host.start(&workflow, input), |call, id| call.id(id));
@@ -94,4 +93,24 @@ impl Backend for Local {
     async fn prune(&self, age: Duration, status: Option<Status>) -> Result<u64> {
         self.host.prune(age, status).await
     }
+
+    async fn deploy(&self, workflow: &Workflow, dry_run: bool) -> Result<Preview> {
+        let preview = self.host.preview(workflow).await?;
+        if !dry_run {
+            self.host.deploy(workflow, &user()).await?;
+        }
+        Ok(preview)
+    }
+
+    async fn backup(&self, to: &Path) -> Result<()> {
+        match self.missing {
+            Some(_) => Err(self.explain(ErrorCode::NotFound.because("nothing to back up"))),
+            None => self.host.store().backup(to).await,
+        }
+    }
+}
+
+/// Who answers and deploys, for the record.
+fn user() -> String {
+    ["USER", "LOGNAME", "USERNAME"].into_iter().find_map(variable).unwrap_or_else(|| "cli".into())
 }

@@ -1,6 +1,8 @@
 //! Where commands find runs: in a store, through a host in this process, or on a server.
 
+mod client;
 mod local;
+mod remote;
 
 use std::path::Path;
 use std::time::Duration;
@@ -8,8 +10,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 
-use crate::{Event, Filter, Json, Page, Result, Run, Status, Workflow};
+use crate::{Event, Filter, Json, Page, Preview, Result, Run, Status, Workflow};
+pub(super) use client::Client;
 pub(super) use local::Local;
+pub(super) use remote::Remote;
 
 /// Something that sets a run going.
 pub(super) enum Order {
@@ -18,6 +22,16 @@ pub(super) enum Order {
     Signal { run: String, name: String, data: Json },
     Retry { run: String, from: Option<String>, workflow: Option<Workflow>, id: Option<String> },
     Cancel { run: String },
+}
+
+impl Order {
+    /// The id of the run that will go, unless one is yet to be made up.
+    fn run(&self) -> Option<&str> {
+        match self {
+            Self::Start { id, .. } | Self::Retry { id, .. } => id.as_deref(),
+            Self::Answer { run, .. } | Self::Signal { run, .. } | Self::Cancel { run } => Some(run),
+        }
+    }
 }
 
 #[async_trait]
@@ -44,4 +58,10 @@ pub(super) trait Backend: Send + Sync {
 
     /// Returns how many runs it deleted.
     async fn prune(&self, age: Duration, status: Option<Status>) -> Result<u64>;
+
+    /// Returns what it changed, or with `dry_run` would change.
+    async fn deploy(&self, workflow: &Workflow, dry_run: bool) -> Result<Preview>;
+
+    /// Writes a copy of the store to a new file on this machine.
+    async fn backup(&self, to: &Path) -> Result<()>;
 }

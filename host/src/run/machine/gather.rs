@@ -8,10 +8,10 @@ use indexmap::IndexMap;
 use super::flow::LaneEnd;
 use super::frame::{Frame, Gather, Lane, ListName, Phase};
 use super::{Machine, Move};
-use crate::Json;
 use crate::run::handoff::Handed;
 use crate::step::Path;
 use crate::workflow::plan::Kind;
+use crate::{EventKind, Json};
 
 impl Machine {
     pub(super) fn fan_out(&mut self, path: &Path, members: usize) {
@@ -24,6 +24,7 @@ impl Machine {
 
     pub(super) fn spread(&mut self, path: &Path, items: &Json) {
         let gather = Gather { items: items.elements().collect(), ..Gather::default() };
+        self.emit(path, || EventKind::ForeachList { elements: gather.items.len() as u64 }, || None);
         self.set_phase(path, Phase::Gathering(Box::new(gather)));
         self.go_on_gathering(path);
     }
