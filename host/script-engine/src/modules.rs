@@ -6,15 +6,15 @@ use std::cell::RefCell;
 
 use relative_path::RelativePath;
 use rquickjs::loader::{ImportAttributes, Loader, Resolver};
-use rquickjs::{Ctx, Module, Result, Value, WriteOptions};
+use rquickjs::{Ctx, Error, Module, Result, Value, WriteOptions};
 
 use crate::engine;
 use crate::wasmstep::script::source;
 
 /// A script and all that it imports.
-#[derive(Default)]
 pub struct Compiled {
     pub files: Vec<(String, Vec<u8>)>,
+    pub sources: Vec<(String, String)>,
     /// Whether it calls `import()`, and so needs the bytecode as it runs.
     pub imports_late: bool,
 }
@@ -60,7 +60,8 @@ pub fn compile(ctx: &Ctx, entry: &str, text: &str) -> Result<Compiled> {
             }
         }
     }
-    Ok(Compiled { files: STATE.take().bytecode, imports_late })
+    let State { sources, bytecode, .. } = STATE.take();
+    Ok(Compiled { files: bytecode, sources, imports_late })
 }
 
 fn compile_file<'js>(ctx: &Ctx<'js>, name: &str) -> Result<Module<'js>> {
@@ -77,6 +78,13 @@ pub fn evaluate(ctx: &Ctx, entry: &str, files: &[(&str, &[u8])]) -> Result<()> {
     let (module, done) = Files.load(ctx, entry, None)?.eval()?;
     engine::settle(ctx, done.into_value())?;
     engine::call(ctx, "adopt", (module.namespace()?, entry))
+}
+
+/// QuickJS gives no place for the import of a name that is not exported.
+pub fn place_missing_export(ctx: &Ctx, error: Error, compiled: &Compiled) -> Error {
+    let sources: Vec<_> = compiled.sources.iter().map(|(name, text)| vec![name.as_str(), text.as_str()]).collect();
+    let thrown = engine::thrown(ctx, error);
+    engine::call(ctx, "placeMissingExport", (thrown, sources)).map_or_else(|error| error, |placed| ctx.throw(placed))
 }
 
 /// The paths that an import may mean, as TypeScript and bundlers see it.

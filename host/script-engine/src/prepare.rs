@@ -46,7 +46,7 @@ fn module(text: &str, entry: &str) -> Result<Vec<u8>, Problem> {
     // Run the top level now. Unless it reaches for a clock, a log or the like, no execution has to do it again.
     let files: Vec<_> = compiled.files.iter().map(|(name, bytecode)| (name.as_str(), bytecode.as_slice())).collect();
     engine::with(|ctx| match modules::evaluate(ctx, entry, &files) {
-        Err(error) if !engine::halted() => Err(problem(ctx, error)),
+        Err(error) if !engine::halted() => Err(problem(ctx, modules::place_missing_export(ctx, error, &compiled))),
         _ => Ok(()),
     })?;
     let finished = !engine::halted() && !engine::has_unhandled_rejection() && !compiled.imports_late;

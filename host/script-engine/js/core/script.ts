@@ -55,3 +55,18 @@ export function importError(specifier: string, reason: string, importer: string,
   const offset = Math.max(text.indexOf(`"${specifier}"`), text.indexOf(`'${specifier}'`), 0);
   return placed(error, placeAt(importer, text, offset));
 }
+
+export function placeMissingExport(error: unknown, sources: [file: string, text: string][]): unknown {
+  if (!(error instanceof SyntaxError)) return error;
+  const [, name, exporter] = /^Could not find export '(.*)' in module '(.*)'$/.exec(error.message) ?? [];
+  if (name === undefined) return error;
+  const stem = (path: string): string => path.replace(/(\/index)?\.m?[jt]s$/, "").replace(/.*\//, "");
+  for (const [file, text] of sources) {
+    for (const match of text.matchAll(/\b(?:import|export)\b\s*([^;"'=(]*?)\bfrom\s*["']([^"']*)/g)) {
+      const [, names, specifier] = match;
+      const asks = names.split(/[^\w$]+/).includes(name) || (name === "default" && /^[\w$]/.test(names));
+      if (asks && stem(specifier) === stem(exporter)) return placed(error, placeAt(file, text, match.index));
+    }
+  }
+  return error;
+}
