@@ -8,6 +8,7 @@ use crate::support::{DONE, Project, SUSPENDED, repository};
 
 /// A block marked `yaml run` is a workflow that runs on `{}`, and one marked `yaml check` a workflow that loads.
 /// A block whose first line is a comment with just a file's name is that file, for those after it on its page.
+/// Each line of a block marked `sh run` is a command that works, and `text printed` is part of what such ones gave.
 #[test]
 fn the_workflows_in_the_docs_run() {
     let folders = ["docs", "docs/languages"].into_iter().flat_map(|folder| fs::read_dir(repository(folder)).unwrap());
@@ -15,15 +16,23 @@ fn the_workflows_in_the_docs_run() {
     let mut tried = 0;
     for page in pages.chain([repository("README.md")]) {
         let (project, text) = (Project::new(), fs::read_to_string(&page).unwrap());
+        let mut printed = String::new();
         for (info, body) in text.split("\n```").skip(1).step_by(2).filter_map(|block| block.split_once('\n')) {
             let comment = body.lines().next().and_then(|line| line.strip_prefix("// ").or(line.strip_prefix("# ")));
             if let Some(name) = comment.filter(|name| name.contains('.') && !name.contains(' ')) {
                 project.write(name, body);
             }
+            assert!(info != "text printed" || printed.contains(body), "{}: {body} is not in {printed}", page.display());
             if let Some(command @ ("run" | "check")) = info.strip_prefix("yaml ") {
                 let reply = project.write("example.yaml", body).cli(&[command, "example.yaml"]);
                 assert!([DONE, SUSPENDED].contains(&reply.status), "{}:\n{body}\n{reply:?}", page.display());
                 tried += 1;
+            }
+            for line in body.lines().filter(|_| info == "sh run") {
+                let words = shlex::split(line).unwrap();
+                let reply = project.text(&Vec::from_iter(words[1..].iter().map(String::as_str)));
+                assert!([DONE, SUSPENDED].contains(&reply.status), "{}: {line}\n{reply:?}", page.display());
+                printed += &reply.stdout;
             }
         }
     }
@@ -33,6 +42,12 @@ fn the_workflows_in_the_docs_run() {
 fn example(name: &str) -> (Project, [String; 2]) {
     let file = |file| repository("guest-examples").join(name).join(file).display().to_string();
     (Project::new(), [file("workflow.yaml"), format!("@{}", file("input.json"))])
+}
+
+#[test]
+fn the_first_example_runs() {
+    let (project, [file, _]) = example("hello");
+    assert_eq!(project.cli(&["run", &file]).json(DONE)["result"], "That comes to 10 EUR.");
 }
 
 #[test]

@@ -37,3 +37,7 @@ pub use tenant::{
 pub use workflow::access::HttpRule;
 pub use workflow::plan::{Limits, Suspend};
 pub use workflow::{Diff, Outline, Source, Workflow, file_schema, parse_duration, parse_size};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/library.md")]
+struct LibraryPage;

@@ -1,0 +1,4 @@
+id: nested
+output: { type: object }
+steps:
+  - { id: inner, wait: {} }
