@@ -46,9 +46,10 @@ const MAY_LIST_KEYS: [&str; 10] = [
     "$dynamicRef",
 ];
 const MAX_DEPTH: usize = 64;
-/// Bounds the work on one comparison, and the keys that a long chain can gather.
+/// Bounds the work on one comparison.
 const MAX_PAIRS: usize = 100_000;
-const MAX_KEYS: usize = 4096;
+/// Shapes with more keys than this are not combined, so that a long chain cannot gather them without end.
+const MAX_KEYS: usize = 256;
 const SHOWN_MISSES: usize = 5;
 
 #[derive(Clone, Default)]
