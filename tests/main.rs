@@ -13,5 +13,6 @@ mod projects;
 mod registry;
 mod sandbox;
 mod scripts;
+mod server;
 mod storage;
 mod support;

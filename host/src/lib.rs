@@ -24,7 +24,9 @@ pub use clock::Millis;
 pub use digest::Digest;
 pub use engine::Native;
 pub use error::{Error, ErrorCode, Failure, FailureCode, Result};
-pub use host::{Deployment, IssuedToken, OlderRuns, Preview, Release, Schedule, Scope, StepFilter, StepPage, Token};
+pub use host::{
+    Deployment, IssuedToken, Linked, OlderRuns, Preview, Release, Schedule, Scope, StepFilter, StepPage, Token,
+};
 pub use host::{Host, HostBuilder, Page, Tenant, call};
 pub use json::{Json, JsonError};
 pub use run::{Composition, Event, EventKind, Run, Status, StepKind, StepRecord, Wait};

@@ -14,8 +14,10 @@ mod output;
 mod progress;
 mod records;
 mod report;
+mod serve;
 mod session;
 mod text;
+mod token;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -75,6 +77,11 @@ enum Command {
     Deploy(hosting::Deploy),
     /// Copy a SQLite store to a new file, while it is in use
     Backup(hosting::Backup),
+    /// Serve workflows over HTTP, with their webhooks and schedules
+    Serve(serve::Serve),
+    /// Make, list and revoke the tokens that a server takes
+    #[command(subcommand)]
+    Token(token::Tokens),
     /// Print the script that completes commands in a shell
     Completions(authoring::Completions),
 }
@@ -99,6 +106,8 @@ impl Command {
             Self::Graph(command) => command.run(session).await,
             Self::Deploy(command) => command.run(session).await,
             Self::Backup(command) => command.run(session).await,
+            Self::Serve(command) => command.run(session).await,
+            Self::Token(command) => command.run(session).await,
             Self::Completions(command) => command.run(session),
         }
     }

@@ -68,6 +68,13 @@ impl Session {
         (self.db != IN_MEMORY && !self.db.contains("://")).then(|| Path::new(&self.db))
     }
 
+    /// Where a server keeps the token that it makes for its operator.
+    pub(super) fn token_file(&self) -> std::path::PathBuf {
+        self.sqlite_file()
+            .filter(|_| self.db != DEFAULT_DB)
+            .map_or(".wasmstep/token".into(), |_| format!("{}.token", self.db).into())
+    }
+
     pub(super) fn is_in_memory(&self) -> bool {
         self.db == IN_MEMORY && !self.is_remote()
     }

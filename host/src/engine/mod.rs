@@ -33,7 +33,9 @@ use order::{Caller, Message, Verdict, has_passed};
 
 pub use native::Native;
 pub(crate) use order::{Amendment, Deadline, NewRun, Order};
+pub(crate) use perform::Operands;
 pub(crate) use replay::{Replay, no_such_run};
+pub(crate) use setting::Setting;
 
 /// How often a run that another host drives is looked at.
 pub(crate) const POLL: Duration = Duration::from_millis(10);

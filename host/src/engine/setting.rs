@@ -9,9 +9,9 @@ use super::Engine;
 use super::tenancy::Tenancy;
 use crate::run::Machine;
 use crate::sandbox::Blobs;
-use crate::workflow::access::{SecretName, Secrets};
+use crate::workflow::access::{SecretName, Secrets, Template};
 use crate::workflow::plan::{Action, Plan, Step};
-use crate::{Digest, ErrorCode, Result, Workflow};
+use crate::{Digest, Error, ErrorCode, Result, Workflow};
 
 /// Shared by the tasks of one run.
 pub(crate) struct Setting {
@@ -34,6 +34,23 @@ impl Setting {
         Self { engine: engine.clone(), plan: plan.clone(), workflow: None, secrets, tenancy: None }
     }
 
+    /// Text with the host's secrets in place.
+    pub(crate) fn fill(&self, template: &Template) -> Result<String> {
+        template.fill(&self.secrets).map_err(|missing| self.lacks(missing))
+    }
+
+    fn lacks(&self, secret: SecretName) -> Error {
+        let workflow = self.plan.id();
+        ErrorCode::MissingSecret.because(match secret {
+            SecretName::Host(name) => {
+                format!("workflow {workflow} needs the secret {name}; set the variable WASMSTEP_SECRET_{name}")
+            }
+            SecretName::Tenant(name) => {
+                format!("workflow {workflow} needs the tenant's secret {name}; run it for a tenant that has one")
+            }
+        })
+    }
+
     /// Refuses a run that this host could not see through, before anything of it is done.
     pub(super) async fn check(&self) -> Result<()> {
         if let Some(tenancy) = &self.tenancy {
@@ -46,16 +63,7 @@ impl Setting {
         let workflow = self.plan.id();
         for step in self.plan.steps() {
             if let Some(missing) = secrets_of(step).find(is_missing) {
-                return Err(ErrorCode::MissingSecret.because(match missing {
-                    SecretName::Host(name) => {
-                        format!("workflow {workflow} needs the secret {name}; set the variable WASMSTEP_SECRET_{name}")
-                    }
-                    SecretName::Tenant(name) => {
-                        format!(
-                            "workflow {workflow} needs the tenant's secret {name}; run it for a tenant that has one"
-                        )
-                    }
-                }));
+                return Err(self.lacks(missing));
             }
             if let Action::Native(name) = &step.action
                 && self.engine.native(name).is_none()

@@ -247,7 +247,7 @@ fn check_size(what: &str, value: &Json) -> Result<()> {
 }
 
 /// A name has to fit in a URL's path and on a terminal's line.
-fn check_name(what: &str, name: &str) -> Result<()> {
+pub(super) fn check_name(what: &str, name: &str) -> Result<()> {
     if matches!(name, "" | "." | "..") || name.len() > MAX_NAME || name.contains(char::is_control) {
         let message = format!("a {what} is 1 to {MAX_NAME} bytes of text with no control characters, and not . or ..");
         return Err(ErrorCode::InvalidInput.because(message));

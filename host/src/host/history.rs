@@ -71,11 +71,6 @@ impl Host {
         ))
     }
 
-    /// Whether `key` is the one in the link that a `notify` step was given for this wait, open or not.
-    pub async fn is_link(&self, run: &str, wait: &str, key: &str) -> Result<bool> {
-        Ok(Replay::latest(&self.engine, run).await?.machine.is_link(wait, key))
-    }
-
     /// A run with its steps.
     pub(super) async fn history(&self, run: &str) -> Result<Run> {
         let mut history = History::default();

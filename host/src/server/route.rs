@@ -119,6 +119,11 @@ impl Route {
         self
     }
 
+    pub(super) fn replies_empty(mut self, status: u16, meaning: &'static str) -> Self {
+        self.replies.push(Outcome { status, meaning, content: None });
+        self
+    }
+
     /// Adds to the refusals that follow from its need, its path, its query and its body.
     pub(super) fn refuses(mut self, codes: impl IntoIterator<Item = ErrorCode>) -> Self {
         self.refusals.extend(codes);

@@ -9,7 +9,10 @@ use futures::stream::{self, BoxStream};
 
 use super::{Backend, Order};
 use crate::cli::session::variable;
-use crate::{Error, ErrorCode, Event, Filter, Host, Page, Preview, Result, Run, Source, Status, Workflow};
+use crate::{
+    Error, ErrorCode, Event, Filter, Host, IssuedToken, Page, Preview, Result, Run, Scope, Source, Status, Token,
+    Workflow,
+};
 
 pub(in crate::cli) struct Local {
     host: Host,
@@ -92,6 +95,18 @@ impl Backend for Local {
 
     async fn prune(&self, age: Duration, status: Option<Status>) -> Result<u64> {
         self.host.prune(age, status).await
+    }
+
+    async fn issue_token(&self, name: &str, scope: Scope) -> Result<IssuedToken> {
+        self.host.issue_token(Token::new(name, scope)).await
+    }
+
+    async fn tokens(&self) -> Result<Vec<Token>> {
+        self.host.tokens().await
+    }
+
+    async fn revoke_token(&self, name: &str) -> Result<()> {
+        self.host.revoke_token(name).await
     }
 
     async fn deploy(&self, workflow: &Workflow, dry_run: bool) -> Result<Preview> {

@@ -10,7 +10,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 
-use crate::{Event, Filter, Json, Page, Preview, Result, Run, Status, Workflow};
+use crate::{Event, Filter, IssuedToken, Json, Page, Preview, Result, Run, Scope, Status, Token, Workflow};
 pub(super) use client::Client;
 pub(super) use local::Local;
 pub(super) use remote::Remote;
@@ -64,4 +64,10 @@ pub(super) trait Backend: Send + Sync {
 
     /// Writes a copy of the store to a new file on this machine.
     async fn backup(&self, to: &Path) -> Result<()>;
+
+    async fn issue_token(&self, name: &str, scope: Scope) -> Result<IssuedToken>;
+
+    async fn tokens(&self) -> Result<Vec<Token>>;
+
+    async fn revoke_token(&self, name: &str) -> Result<()>;
 }

@@ -19,8 +19,8 @@ use super::{Backend, Order};
 use crate::cli::output::tell;
 use crate::cli::progress::Progress;
 use crate::{
-    Digest, Error, ErrorCode, Event, EventKind, Filter, Host, Json, Page, Preview, Result, Run, Source, Status,
-    Workflow,
+    Digest, Error, ErrorCode, Event, EventKind, Filter, Host, IssuedToken, Json, Page, Preview, Result, Run, Scope,
+    Source, Status, Token, Workflow,
 };
 
 /// How long the server holds each reply back for a run to settle. Proxies give up on longer silences.
@@ -231,6 +231,22 @@ impl Backend for Remote {
         }
         let body = json!({ "olderThan": format!("{}ms", crate::clock::millis(age)), "status": status });
         self.client.call(Method::POST, &["prune"]).json(&body).reply().await.map(|Pruned { deleted }| deleted)
+    }
+
+    async fn issue_token(&self, name: &str, scope: Scope) -> Result<IssuedToken> {
+        self.client.call(Method::POST, &["tokens"]).json(&json!({ "name": name, "scope": scope })).reply().await
+    }
+
+    async fn tokens(&self) -> Result<Vec<Token>> {
+        #[derive(Deserialize)]
+        struct List {
+            tokens: Vec<Token>,
+        }
+        self.client.call(Method::GET, &["tokens"]).reply().await.map(|List { tokens }| tokens)
+    }
+
+    async fn revoke_token(&self, name: &str) -> Result<()> {
+        self.client.call(Method::DELETE, &["tokens", name]).reply::<IgnoredAny>().await.map(drop)
     }
 
     async fn deploy(&self, workflow: &Workflow, dry_run: bool) -> Result<Preview> {

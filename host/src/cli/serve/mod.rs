@@ -1,0 +1,184 @@
+//! `wasmstep serve`.
+
+mod first_token;
+mod logs;
+mod traces;
+mod watch;
+
+use std::io::{IsTerminal, Write};
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use rustix::process::{Resource, getrlimit, setrlimit};
+use serde_json::json;
+use tokio::net::{TcpListener, TcpSocket};
+
+use super::interrupt;
+use super::output::{Exit, tell};
+use super::session::{Session, variable};
+use crate::engine::PATH_SEGMENT;
+use crate::server::{Metrics, Server};
+use crate::workflow::units::quoted;
+use crate::{ErrorCode, Host, Source, Workflow, parse_duration, parse_size};
+use traces::Traces;
+
+/// Whom a run's history shows as having deployed the files named on the command line.
+const DEPLOYER: &str = "serve";
+
+/// How many connections may wait to be accepted.
+const BACKLOG: u32 = 4096;
+
+#[derive(clap::Args)]
+pub(super) struct Serve {
+    /// Workflows to deploy at the start. Those deployed before are served too
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// The address to listen on, or just a port on this machine
+    #[arg(long, env = "WASMSTEP_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:7878")]
+    listen: String,
+    /// Where people reach this server, for the links that `notify` sends [default: the address]
+    #[arg(long, env = "WASMSTEP_PUBLIC_URL", value_name = "URL", value_parser = parse_public_url)]
+    public_url: Option<String>,
+    /// Deploy each FILE again when it, or a file that it names, is saved
+    #[arg(long, requires = "files")]
+    watch: bool,
+    /// Delete finished runs after this long, such as 30d [default: keep them]
+    #[arg(long, env = "WASMSTEP_RETAIN", value_name = "DURATION", value_parser = parse_duration)]
+    retain: Option<Duration>,
+    /// How long steps that are under way get to end at a shutdown
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = parse_duration)]
+    grace: Duration,
+    /// The largest input, answer or webhook
+    #[arg(long, value_name = "SIZE", default_value = "16MiB", value_parser = parse_size)]
+    max_body: u64,
+    /// The largest deploy or plugin
+    #[arg(long, value_name = "SIZE", default_value = "128MiB", value_parser = parse_size)]
+    max_upload: u64,
+    /// How many runs are driven at once, before starts are refused as `overloaded`
+    #[arg(long, value_name = "COUNT", default_value_t = 10_000)]
+    max_active_runs: usize,
+    /// How many steps may have a sandbox at once
+    #[arg(long, value_name = "COUNT")]
+    max_sandboxes: Option<u32>,
+}
+
+impl Serve {
+    pub(super) async fn run(self, session: &Session) -> Result<Exit> {
+        logs::start(session.output.is_json)?;
+        allow_many_files();
+        // Callers that come early wait in the socket's queue.
+        let listener = listen(&self.listen).await?;
+        let url = local_url(listener.local_addr()?);
+        let (metrics, traces) = (Metrics::default(), Traces::from_env()?);
+        let host = self.host(session, &url, metrics.clone(), traces.as_ref().map(Traces::observer)).await?;
+        let traces = traces.map(|traces| traces.export(host.clone()));
+
+        let workflows = deploy(&host, &self.files).await?;
+        if self.watch {
+            watch::start(&host, self.files.iter().cloned().zip(workflows))?;
+        }
+        let given = variable("WASMSTEP_TOKEN").map(|token| token.trim().to_owned()).filter(|token| !token.is_empty());
+        let server = Server::new(host.clone()).metrics(metrics).operator_token(given.as_deref().unwrap_or_default());
+        let token = match given {
+            Some(token) => Some(token),
+            None => first_token::provide(&host, &session.token_file()).await?,
+        };
+        if let Some(age) = self.retain {
+            tokio::spawn(async move { host.keep_pruning(age).await });
+        }
+
+        let signal = interrupt::catch();
+        session.output.print(&json!({ "url": url }), |out| writeln!(out, "Serving on {url}"))?;
+        if let Some(token) = token.filter(|_| std::io::stderr().is_terminal()) {
+            let token = percent_encoding::utf8_percent_encode(&token, PATH_SEGMENT);
+            tell(&format!("Sign in to the console at {url}/#token={token}"));
+        }
+        let stop = async {
+            drop(signal.await);
+            tracing::info!("stopping; another signal ends the steps under way at once");
+        };
+        let server = server.max_body(self.max_body as usize).max_upload(self.max_upload as usize);
+        server.grace(self.grace).serve(listener, stop).await;
+        if let Some(traces) = traces {
+            traces.finish().await;
+        }
+        Ok(Exit::Done)
+    }
+
+    async fn host(
+        &self,
+        session: &Session,
+        url: &str,
+        metrics: Metrics,
+        traces: Option<traces::Observer>,
+    ) -> Result<Host> {
+        let mut host = session.host_builder(session.open_store().await?)?.max_active_runs(self.max_active_runs);
+        if let Some(count) = self.max_sandboxes {
+            host = host.max_sandboxes(count);
+        }
+        let host = host.public_url(self.public_url.as_deref().unwrap_or(url)).on_event(move |run, event| {
+            metrics.observe(run, event);
+            logs::observe(run, event);
+            traces.iter().for_each(|traces| traces.observe(run, event));
+        });
+        Ok(host.build())
+    }
+}
+
+/// Deploys all the files, or, if one does not load, none.
+async fn deploy(host: &Host, files: &[PathBuf]) -> Result<Vec<Workflow>> {
+    let mut workflows: Vec<Workflow> = Vec::new();
+    for file in files {
+        let workflow = host.load(Source::file(file)).await?;
+        let clashes = |other: &Workflow| other.id() == workflow.id() && other.version() != workflow.version();
+        if let Some(other) = workflows.iter().position(clashes) {
+            let (one, other, id) = (files[other].display(), file.display(), workflow.id());
+            let message = format!("{one} and {other} both have the id {id}; give each its own");
+            return Err(ErrorCode::InvalidWorkflow.because(message).into());
+        }
+        workflows.push(workflow);
+    }
+    for workflow in &workflows {
+        host.deploy(workflow, DEPLOYER).await?;
+    }
+    Ok(workflows)
+}
+
+async fn listen(address: &str) -> Result<TcpListener> {
+    let whole = if address.parse::<u16>().is_ok() { &format!("127.0.0.1:{address}") } else { address };
+    let bind = async {
+        let found = tokio::net::lookup_host(whole).await?.min_by_key(SocketAddr::is_ipv6);
+        let found = found.ok_or(std::io::ErrorKind::AddrNotAvailable)?;
+        let socket = if found.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(found)?;
+        socket.listen(BACKLOG)
+    };
+    Ok(bind.await.map_err(|error| {
+        let remedy = "give --listen a free port, or an address such as 127.0.0.1:7878 or 0.0.0.0:7878";
+        ErrorCode::InvalidInput.because(format!("cannot listen on {}: {error}; {remedy}", quoted(address)))
+    })?)
+}
+
+fn local_url(address: SocketAddr) -> String {
+    match address.ip().is_unspecified() {
+        true => format!("http://localhost:{}", address.port()),
+        false => format!("http://{address}"),
+    }
+}
+
+fn parse_public_url(text: &str) -> Result<String, &'static str> {
+    let url = url::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = url.filter(|url| url.query().is_none() && url.fragment().is_none());
+    url.map(String::from).ok_or("write a URL with its scheme and no query, such as https://flows.example.com")
+}
+
+/// The usual soft limit of 1,024 descriptors is far below what a server needs, and any process may raise its own.
+fn allow_many_files() {
+    let mut limit = getrlimit(Resource::Nofile);
+    limit.current = limit.current.map(|now| now.max(limit.maximum.unwrap_or(u64::MAX).min(65_536)));
+    // With fewer, fewer connections are taken at once.
+    let _ = setrlimit(Resource::Nofile, limit);
+}
