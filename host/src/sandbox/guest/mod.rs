@@ -172,6 +172,10 @@ impl Guest {
 
 impl Drop for Guest {
     fn drop(&mut self) {
+        // Before the resources go, which would make a half-written request body look finished.
+        if let Some(session) = &self.outbound.session {
+            session.close();
+        }
         self.log.close();
     }
 }

@@ -42,14 +42,6 @@ impl Outbound {
     }
 }
 
-impl Drop for Outbound {
-    fn drop(&mut self) {
-        if let Some(session) = &self.session {
-            session.close();
-        }
-    }
-}
-
 type Done = Box<dyn Future<Output = Result<(), Error>> + Send>;
 
 impl WasiHttpHooks for Outbound {

@@ -83,7 +83,8 @@ impl Session {
         }
     }
 
-    pub(super) fn close(&self) {
+    /// From here on nothing is sent or noted.
+    pub(crate) fn close(&self) {
         self.sender.close();
     }
 
