@@ -10,6 +10,7 @@ mod engine;
 mod error;
 mod host;
 mod json;
+mod rehearsal;
 mod run;
 mod sandbox;
 #[cfg(feature = "server")]

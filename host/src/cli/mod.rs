@@ -8,6 +8,7 @@ mod backend;
 mod build;
 mod drive;
 mod hosting;
+mod inspect;
 mod interrupt;
 mod new;
 mod output;
@@ -16,6 +17,7 @@ mod records;
 mod report;
 mod serve;
 mod session;
+mod test;
 mod text;
 mod token;
 
@@ -71,6 +73,10 @@ enum Command {
     Build(build::Build),
     /// Load a workflow and prove that its steps fit together, without running it
     Check(authoring::Check),
+    /// Run a workflow or a step against the cases in a file, with stand-ins and with time skipped
+    Test(test::Test),
+    /// Show what a step says about itself, what it imports and what it would need to be granted
+    Inspect(inspect::Inspect),
     /// Draw a workflow
     Graph(authoring::Graph),
     /// Make a workflow the version that a server starts new runs of
@@ -103,6 +109,8 @@ impl Command {
             Self::New(command) => command.run(session),
             Self::Build(command) => command.run(session),
             Self::Check(command) => command.run(session).await,
+            Self::Test(command) => command.run(session).await,
+            Self::Inspect(command) => command.run(session).await,
             Self::Graph(command) => command.run(session).await,
             Self::Deploy(command) => command.run(session).await,
             Self::Backup(command) => command.run(session).await,

@@ -24,6 +24,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep};
 use tokio_util::task::TaskTracker;
 
+use crate::rehearsal::Rehearsal;
 use crate::sandbox::Sandbox;
 use crate::store::{Claim, Row, Store, damaged};
 use crate::tenant::Tenants;
@@ -53,6 +54,7 @@ pub(crate) struct Options {
     pub(crate) public_url: String,
     pub(crate) max_active: usize,
     pub(crate) sweeps: bool,
+    pub(crate) rehearsal: Option<Arc<dyn Rehearsal>>,
     pub(crate) on_progress: Option<Watcher<str>>,
     pub(crate) on_event: Option<Watcher<Row>>,
 }
@@ -203,9 +205,19 @@ impl Engine {
             self.closed.store(true, Ordering::Relaxed);
             active.values().for_each(|inbox| drop(inbox.send(Message::Halt(halt))));
         }
+        self.rest().await;
+        self.tenants.close().await;
+    }
+
+    /// Waits until no run is being driven.
+    pub(crate) async fn rest(&self) {
         self.drivers.close();
         self.drivers.wait().await;
-        self.tenants.close().await;
+    }
+
+    /// The time as runs see it.
+    pub(crate) fn now(&self) -> crate::Millis {
+        crate::clock::after(crate::clock::now(), self.options.rehearsal.as_ref().map_or(0, |it| it.skipped()))
     }
 
     pub(crate) fn is_closed(&self) -> bool {

@@ -60,7 +60,7 @@ impl Setting {
             Outcome::Suspended(payload) => Fact::Suspended { step, payload },
             Outcome::NeedsApproval(request) => Fact::NeedsApproval { step, request },
             Outcome::Failed(error) => {
-                let retry_at = retry.and_then(|(retry, attempt)| next_try(retry, attempt, &error));
+                let retry_at = retry.and_then(|(retry, attempt)| next_try(retry, attempt, &error, self.engine.now()));
                 Fact::Failed { step, code: error.code, message: error.message, retry_at }
             }
         })
@@ -69,6 +69,9 @@ impl Setting {
     async fn execute(&self, step: &Step, input: Json, context: Context, reporter: Reporter) -> Result<Outcome> {
         if let Err(error) = check(&step.input, &input, FailureCode::InvalidInput) {
             return Ok(Outcome::Failed(error));
+        }
+        if let Some(outcome) = self.engine.options.rehearsal.as_ref().and_then(|it| it.step(&context.step_id)) {
+            return Ok(judge(step, outcome));
         }
         let mut execution = self.execution(input, context, step.limits, step.allow.clone(), reporter);
         if let Some(tenancy) = &self.tenancy {
@@ -244,7 +247,7 @@ fn instant(value: Json) -> Result<Json, String> {
 }
 
 /// When to try again after try number `attempt` has failed, if at all.
-fn next_try(retry: Retry, attempt: u32, error: &StepError) -> Option<Millis> {
+fn next_try(retry: Retry, attempt: u32, error: &StepError, now: Millis) -> Option<Millis> {
     if error.permanent || attempt >= retry.attempts {
         return None;
     }
@@ -253,5 +256,5 @@ fn next_try(retry: Retry, attempt: u32, error: &StepError) -> Option<Millis> {
     let delay = if retry.delay == 0 { 0 } else { delay.ceil() as Millis };
     // The clock is read in whole milliseconds, so one more keeps "no sooner than" true.
     let asked = error.retry_after.map_or(0, |asked| clock::millis(asked) + 1);
-    Some(clock::after(clock::now(), delay.max(asked)))
+    Some(clock::after(now, delay.max(asked)))
 }

@@ -30,7 +30,10 @@ impl Setting {
 
     /// For work that belongs to no run.
     pub(crate) fn bare(engine: &Arc<Engine>, plan: &Arc<Plan>) -> Self {
-        let secrets = Secrets { host: engine.options.secrets.clone(), tenant: Arc::default() };
+        let secrets = match engine.options.rehearsal {
+            Some(_) => made_up_secrets(plan),
+            None => Secrets { host: engine.options.secrets.clone(), tenant: Arc::default() },
+        };
         Self { engine: engine.clone(), plan: plan.clone(), workflow: None, secrets, tenancy: None }
     }
 
@@ -53,6 +56,9 @@ impl Setting {
 
     /// Refuses a run that this host could not see through, before anything of it is done.
     pub(super) async fn check(&self) -> Result<()> {
+        if self.engine.options.rehearsal.is_some() {
+            return Ok(());
+        }
         if let Some(tenancy) = &self.tenancy {
             tenancy.check(&self.plan).await?;
         }
@@ -80,6 +86,12 @@ impl Setting {
 pub(super) fn secrets_of(step: &Step) -> impl Iterator<Item = SecretName> {
     let key = if let Action::Llm(llm) = &step.action { llm.key.as_ref() } else { None };
     step.allow.http.iter().flat_map(|rule| rule.secrets()).chain(key.into_iter().flat_map(|key| key.secrets()))
+}
+
+fn made_up_secrets(plan: &Plan) -> Secrets {
+    let names = plan.steps().flat_map(secrets_of).map(|(SecretName::Host(name) | SecretName::Tenant(name))| name);
+    let values = Arc::new(names.map(|name| (name.to_string(), format!("secret-{name}"))).collect());
+    Secrets { host: Arc::clone(&values), tenant: values }
 }
 
 #[async_trait]

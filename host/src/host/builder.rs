@@ -31,6 +31,7 @@ impl HostBuilder {
             public_url: "http://127.0.0.1:7878".into(),
             max_active: 10_000,
             sweeps: true,
+            rehearsal: None,
             on_progress: None,
             on_event: None,
         };
@@ -133,6 +134,12 @@ impl HostBuilder {
     /// Calls `watcher` with a step's name and `true` when its compilation begins, and `false` when that ends.
     pub fn on_compile(mut self, watcher: impl Fn(&str, bool) + Send + Sync + 'static) -> Self {
         self.sandbox.on_compile = Some(Arc::new(watcher));
+        self
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn rehearse(mut self, rehearsal: Arc<dyn crate::rehearsal::Rehearsal>) -> Self {
+        (self.options.rehearsal, self.sandbox.rehearsal) = (Some(rehearsal.clone()), Some(rehearsal));
         self
     }
 

@@ -50,6 +50,7 @@ pub(crate) struct SandboxOptions {
     pub(crate) on_compile: Option<CompileWatcher>,
     /// Where several hosts keep their `rate` limits. Without it, each keeps its own.
     pub(crate) rates: Option<Arc<dyn Rates>>,
+    pub(crate) rehearsal: Option<Arc<dyn crate::rehearsal::Rehearsal>>,
 }
 
 /// Told a step's name and `true` when its compilation begins, and `false` when it ends.
@@ -146,6 +147,23 @@ impl Sandbox {
             }
             Err(Trouble::Host(error)) => Err(error),
         }
+    }
+
+    /// The interfaces that a component imports, each with the functions that it takes from it.
+    #[cfg(feature = "cli")]
+    pub(crate) async fn imports(&self, wasm: &Bytes) -> Result<Vec<(String, Vec<String>)>, BuildError> {
+        use wasmtime::component::types::{ComponentExtern, ComponentItem};
+        let loaded = self.shared.component(Digest::of(wasm), wasm, "the step", &self.tenant).await?;
+        let engine = loaded.component().engine();
+        let functions = |import: ComponentExtern| match import.ty {
+            ComponentItem::ComponentInstance(interface) => {
+                let all =
+                    interface.exports(engine).filter(|(_, item)| matches!(item.ty, ComponentItem::ComponentFunc(_)));
+                all.map(|(name, _)| name.into()).collect()
+            }
+            _ => Vec::new(),
+        };
+        Ok(loaded.component().component_type().imports(engine).map(|(name, it)| (name.into(), functions(it))).collect())
     }
 
     /// Makes an `llm` node's call. `prompt` is the value of its `messages` or else its `prompt`, if it has either.

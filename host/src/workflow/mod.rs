@@ -24,6 +24,8 @@ use crate::Digest;
 pub(crate) use described::{Described, fit_plugin};
 pub use load::file_schema;
 pub(crate) use load::load;
+#[cfg(feature = "cli")]
+pub(crate) use load::{cases, load_step};
 pub(crate) use outline::diff;
 pub use outline::{Access, Change, Diff, Grant, Outline, OutlineList};
 use plan::Plan;

@@ -70,6 +70,11 @@ impl Source {
         self
     }
 
+    /// The files that it holds in memory, by name.
+    pub fn files(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        self.files.held.iter().map(|(name, bytes)| (name.as_str(), &**bytes))
+    }
+
     /// Names the absolute folder that the files stand in, which gives a relative `allow.files` host its meaning.
     #[must_use]
     pub fn with_base(self, folder: impl Into<PathBuf>) -> Self {

@@ -43,8 +43,13 @@ impl Progress {
     }
 
     pub(super) fn watch(&self, host: HostBuilder) -> HostBuilder {
-        let (progress, screen) = (self.clone(), self.screen.clone());
-        host.on_progress(move |_, event| progress.show(event)).on_compile(move |name, has_begun| {
+        let progress = self.clone();
+        self.watch_compiler(host).on_progress(move |_, event| progress.show(event))
+    }
+
+    pub(super) fn watch_compiler(&self, host: HostBuilder) -> HostBuilder {
+        let screen = self.screen.clone();
+        host.on_compile(move |name, has_begun| {
             screen.iter().for_each(|screen| screen.lock().board.compile(name, has_begun, clock::now()));
         })
     }

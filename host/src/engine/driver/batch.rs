@@ -12,7 +12,7 @@ use crate::engine::order::{Caller, Verdict};
 use crate::run::Fact;
 use crate::store::{Change, Commit, Row};
 use crate::tenant::Ticket;
-use crate::{Error, Event, Result, clock};
+use crate::{Error, Event, Result};
 
 /// How long a fact that nobody is waiting for stays unwritten.
 const LINGER: Duration = Duration::from_millis(20);
@@ -113,7 +113,7 @@ impl Driver {
             status,
             waiting: machine.has_waits(),
             wake_at,
-            updated_at: clock::now(),
+            updated_at: self.engine.now(),
         }
     }
 

@@ -28,7 +28,7 @@ use super::{Engine, stopped};
 use crate::run::{Entry, Fact, Machine};
 use crate::step::Report;
 use crate::store::{Claim, Row};
-use crate::{Error, Result, Status, clock};
+use crate::{Error, Result, Status};
 use batch::Batch;
 
 /// How far, in bytes of facts, a run may get ahead of the disk.
@@ -178,7 +178,7 @@ impl Driver {
     /// Does what needs no waiting: fires timers, delivers signals and starts tasks.
     fn advance(&mut self, now: Instant) {
         let Some(setting) = self.setting.clone() else { return };
-        while let Some(fact) = self.machine.next_due(clock::now()) {
+        while let Some(fact) = self.machine.next_due(self.engine.now()) {
             let is_timer = matches!(fact, Fact::Fired { .. });
             // Timers of no length can follow each other for a long time, and must leave room for a cancel.
             if is_timer && (self.halt.is_some() || now.elapsed() > TURN) {
@@ -205,7 +205,7 @@ impl Driver {
         if self.setting.is_none() || self.halt.is_some() {
             return self.tasks.is_idle();
         }
-        let is_near = |at| self.engine.options.sweeps && at <= clock::now() + 2 * HORIZON;
+        let is_near = |at| self.engine.options.sweeps && at <= self.engine.now() + 2 * HORIZON;
         let keeps_time = self.machine.wake_at().is_some_and(|at| !self.callers.is_empty() || is_near(at));
         self.tasks.is_idle() && !self.machine.has_tasks() && !keeps_time
     }
@@ -213,14 +213,14 @@ impl Driver {
     /// When to look up, should nothing else happen.
     fn alarm(&self, now: Instant) -> Option<Instant> {
         let timer = self.machine.wake_at().filter(|_| self.halt.is_none() && self.setting.is_some());
-        let timer = timer.map(|at| now + Duration::from_millis(at.saturating_sub(clock::now())).min(LONGEST_NAP));
+        let timer = timer.map(|at| now + Duration::from_millis(at.saturating_sub(self.engine.now())).min(LONGEST_NAP));
         let write = self.batch.write_by.filter(|_| self.write.is_none());
         let halt = self.halt.filter(|halt| *halt > now);
         self.callers.iter().filter_map(|caller| caller.deadline).chain(timer).chain(write).chain(halt).min()
     }
 
     fn record(&mut self, fact: Fact) {
-        let entry = Entry { at: clock::now(), fact };
+        let entry = Entry { at: self.engine.now(), fact };
         self.journal.push(&entry);
         self.batch.note_fact();
         self.machine.apply(entry);

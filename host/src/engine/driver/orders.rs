@@ -8,7 +8,7 @@ use crate::engine::order::{Amendment, Caller, NewRun, Order};
 use crate::engine::setting::Setting;
 use crate::run::{Command, Fact, Machine};
 use crate::store::Change;
-use crate::{ErrorCode, Result, Workflow, clock};
+use crate::{ErrorCode, Result, Workflow};
 
 impl Driver {
     pub(super) async fn take_order(&mut self, order: Order, caller: Caller) {
@@ -35,7 +35,7 @@ impl Driver {
     }
 
     async fn amend(&mut self, amendment: Amendment) -> Result<()> {
-        let (machine, now) = (&self.machine, clock::now());
+        let (machine, now) = (&self.machine, self.engine.now());
         let fact = match amendment {
             Amendment::Answer { wait, answer, by } => Some(machine.accept_answer(&wait, answer, by, now)?),
             Amendment::Signal { name, data, by } => Some(machine.accept_signal(name, data, by, now)?),

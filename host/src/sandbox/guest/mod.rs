@@ -11,7 +11,8 @@ use std::time::Duration;
 
 use wasmtime::component::{HasSelf, Linker, ResourceTable};
 use wasmtime::{Engine, Store};
-use wasmtime_wasi::{FsPerms, WasiCtx, WasiCtxBuilder, WasiCtxView, WasiView};
+use wasmtime_wasi::clocks::WallClock;
+use wasmtime_wasi::{FsPerms, HostWallClock, WasiCtx, WasiCtxBuilder, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
 use super::code::Program;
@@ -50,6 +51,7 @@ pub(super) struct Guest {
     program: Option<Arc<Program>>,
     read_import: Option<ReadImport>,
     retry_after: Option<Duration>,
+    calendar: Calendar,
     memory: MemoryLimit,
     log: Arc<Log>,
     table: ResourceTable,
@@ -57,6 +59,22 @@ pub(super) struct Guest {
     wasi: Option<WasiCtx>,
     http: WasiHttpCtx,
     outbound: Outbound,
+}
+
+/// The wall clock, which in a test is as far ahead as the run's.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Calendar {
+    ahead: Duration,
+}
+
+impl HostWallClock for Calendar {
+    fn resolution(&self) -> Duration {
+        WallClock.resolution()
+    }
+
+    fn now(&self) -> Duration {
+        WallClock.now() + self.ahead
+    }
 }
 
 pub(super) fn linker(engine: &Engine) -> wasmtime::Result<Linker<Guest>> {
@@ -79,6 +97,7 @@ impl Guest {
             program: None,
             read_import: None,
             retry_after: None,
+            calendar: Calendar::default(),
             memory: MemoryLimit::new(limits.memory),
             outbound: Outbound::closed(log.clone()),
             log,
@@ -112,6 +131,7 @@ impl Guest {
         let mut guest = Self::new(limits, Log::new(Some(reporter), limits.log));
         (guest.context, guest.allow, guest.program) = (Some(context), Some(allow), program);
         guest.outbound.session = session;
+        guest.calendar.ahead = Duration::from_millis(network.rehearsal.as_ref().map_or(0, |it| it.skipped()));
         guest.open_folders(synced.as_ref())?;
         Ok(guest)
     }
@@ -134,11 +154,12 @@ impl Guest {
         let mut wasi = WasiCtx::builder();
         wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false).max_random_size(MAX_RANDOM_BYTES);
         wasi.stdout(self.log.writer(Stream::Out)).stderr(self.log.writer(Stream::Error));
+        wasi.wall_clock(self.calendar);
         if let Some(allow) = &self.allow {
             wasi.envs(&allow.env);
         }
         if let Some(session) = &self.outbound.session {
-            session.record_nondeterminism(&mut wasi);
+            session.record_nondeterminism(&mut wasi, self.calendar);
         }
         wasi
     }

@@ -5,15 +5,18 @@ use std::io::Read;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use bytes::Bytes;
 use flate2::read::{MultiGzDecoder, ZlibDecoder};
 use http::header::CONTENT_LENGTH;
-use http::{HeaderMap, Method};
+use http::{HeaderMap, Method, StatusCode};
 use reqwest::Client;
+use url::Url;
 
 use super::address::PublicOnly;
 use super::blank::{Blanker, Patterns};
 use super::message::{Allowance, Kind, Problem, Reply, Request};
 use super::rate::Limiter;
+use crate::rehearsal::Rehearsal;
 use crate::sandbox::schedule::Turns;
 use crate::sandbox::{SandboxOptions, blocking, os};
 use crate::step::Synced;
@@ -30,6 +33,7 @@ pub(crate) struct Network {
     pub(super) patterns: Patterns,
     /// Leaves half of the process's descriptors to the store and the server.
     pub(super) connections: Arc<Turns>,
+    pub(crate) rehearsal: Option<Arc<dyn Rehearsal>>,
 }
 
 impl Network {
@@ -38,6 +42,7 @@ impl Network {
             client: OnceLock::new(),
             limiter: Limiter::new(options.rates.clone()),
             patterns: Patterns::new(),
+            rehearsal: options.rehearsal.clone(),
             connections: Turns::keeping_room(os::descriptor_limit() / 2),
         }
     }
@@ -64,6 +69,9 @@ impl Network {
     ) -> Result<Reply, Problem> {
         let Request { method, target, mut headers, body, timeouts } = request;
         headers.extend(added);
+        if let Some(rehearsal) = &self.rehearsal {
+            return cleaned(rehearsed(&**rehearsal, method, target.url(), headers, body)?, &blanker, allowance);
+        }
         if matches!(method, Method::POST | Method::PUT | Method::PATCH) {
             headers.insert(CONTENT_LENGTH, body.len().into());
         }
@@ -77,8 +85,7 @@ impl Network {
         while let Some(chunk) = within(timeouts.between_bytes_timeout, response.chunk()).await? {
             body.push(&chunk)?;
         }
-        let headers = response.headers().iter().map(|(name, value)| (name.as_str().into(), value.as_bytes().into()));
-        let reply = Reply { status: response.status().as_u16(), headers: headers.collect(), body: body.finish() };
+        let reply = reply(response.status(), response.headers(), body.finish());
 
         if codings(&reply).is_empty() && (blanker.is_idle() || reply.body.len() <= MAX_BYTES_IN_PLACE) {
             return cleaned(reply, &blanker, allowance);
@@ -88,6 +95,19 @@ impl Network {
             .await
             .map_err(|error| Kind::Other.because(error.message))?
     }
+}
+
+fn reply(status: StatusCode, headers: &HeaderMap, body: Bytes) -> Reply {
+    let headers = headers.iter().map(|(name, value)| (name.as_str().into(), value.as_bytes().into()));
+    Reply { status: status.as_u16(), headers: headers.collect(), body }
+}
+
+fn rehearsed(by: &dyn Rehearsal, method: Method, url: &Url, headers: HeaderMap, body: Bytes) -> Result<Reply, Problem> {
+    let request = http::Request::builder().method(method).uri(url.as_str()).body(body);
+    let mut request = request.map_err(|error| Kind::Other.because(error.to_string()))?;
+    *request.headers_mut() = headers;
+    let (head, body) = by.reply(request).map_err(|why| Kind::NoConnection.because(why))?.into_parts();
+    Ok(reply(head.status, &head.headers, body))
 }
 
 async fn within<T>(timeout: Option<Duration>, step: impl Future<Output = reqwest::Result<T>>) -> Result<T, Problem> {
@@ -146,7 +166,7 @@ fn cleaned(mut reply: Reply, blanker: &Blanker, allowance: &Arc<Allowance>) -> R
     Ok(reply)
 }
 
-fn read_all(mut source: impl Read, allowance: &Arc<Allowance>) -> Result<bytes::Bytes, Problem> {
+fn read_all(mut source: impl Read, allowance: &Arc<Allowance>) -> Result<Bytes, Problem> {
     let (mut body, mut buffer) = (allowance.body(Kind::ReplyTooLarge), [0; 16 << 10]);
     loop {
         match source.read(&mut buffer) {

@@ -67,7 +67,7 @@ impl Sender {
         let added = self.added_headers(grant)?;
         let blanker = self.network.patterns.blanker(&self.secrets, &self.sends)?;
         let _room = self.room.acquire().await;
-        for rate in &grant.rates {
+        for rate in grant.rates.iter().filter(|_| self.network.rehearsal.is_none()) {
             let key = format!("{} {}", self.tenant.as_deref().unwrap_or_default(), rate.key);
             let turn = self.queueing.during(self.network.limiter.wait_for_turn(key, rate.interval));
             turn.await.map_err(|error| Kind::Other.because(format!("its `rate` could not be checked: {error}")))?;

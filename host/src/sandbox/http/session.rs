@@ -16,6 +16,7 @@ use super::client::Network;
 use super::message::{Kind, Problem, Reply, Request, shortened};
 use super::sender::Sender;
 use super::tape::{Cue, Shown, Tape};
+use crate::sandbox::guest::Calendar;
 use crate::sandbox::schedule::Queueing;
 use crate::sandbox::{Execution, Trouble};
 use crate::step::{Note, Outcome};
@@ -63,9 +64,9 @@ impl Session {
         self.sender.queueing.clone()
     }
 
-    pub(crate) fn record_nondeterminism(&self, wasi: &mut WasiCtxBuilder) {
+    pub(crate) fn record_nondeterminism(&self, wasi: &mut WasiCtxBuilder, calendar: Calendar) {
         if let Some(tape) = &self.tape {
-            tape.attach(wasi);
+            tape.attach(wasi, calendar);
         }
     }
 

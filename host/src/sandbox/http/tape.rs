@@ -12,10 +12,11 @@ use parking_lot::Mutex;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde::{Deserialize, Serialize};
-use wasmtime_wasi::clocks::{MonotonicClock, WallClock};
+use wasmtime_wasi::clocks::MonotonicClock;
 use wasmtime_wasi::{HostMonotonicClock, HostWallClock, WasiCtxBuilder};
 
 use super::message::{Kind, Problem, Reply, Request};
+use crate::sandbox::guest::Calendar;
 use crate::sandbox::size;
 use crate::{Context, Digest, Json};
 
@@ -103,13 +104,13 @@ impl Tape {
     }
 
     /// Has the guest's clocks and randomness go by the tape.
-    pub(super) fn attach(self: &Arc<Self>, wasi: &mut WasiCtxBuilder) {
+    pub(super) fn attach(self: &Arc<Self>, wasi: &mut WasiCtxBuilder, calendar: Calendar) {
         let recording = &self.state.lock().recording;
         let mut seeds = StdRng::from_seed(recording.seed);
         wasi.secure_random(StdRng::from_rng(&mut seeds)).insecure_random(StdRng::from_rng(&mut seeds));
         wasi.insecure_random_seed(seeds.random());
         let recorded = recording.monotonic.taken.last().copied().unwrap_or_default();
-        let clock = Clock { tape: self.clone(), recorded, began: Instant::now() };
+        let clock = Clock { tape: self.clone(), calendar, recorded, began: Instant::now() };
         wasi.wall_clock(clock.clone()).monotonic_clock(clock);
     }
 
@@ -197,6 +198,7 @@ impl Readings {
 #[derive(Clone)]
 struct Clock {
     tape: Arc<Tape>,
+    calendar: Calendar,
     /// The monotonic clock goes on from its last recorded reading.
     recorded: u64,
     began: Instant,
@@ -204,11 +206,11 @@ struct Clock {
 
 impl HostWallClock for Clock {
     fn resolution(&self) -> Duration {
-        WallClock.resolution()
+        self.calendar.resolution()
     }
 
     fn now(&self) -> Duration {
-        Duration::from_nanos(self.tape.state.lock().recording.wall.next(WallClock.now()))
+        Duration::from_nanos(self.tape.state.lock().recording.wall.next(self.calendar.now()))
     }
 }
 

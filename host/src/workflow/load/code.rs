@@ -193,6 +193,16 @@ impl Jobs {
     }
 }
 
+/// Builds a step that no workflow names.
+#[cfg(feature = "cli")]
+pub(super) async fn build_alone(
+    name: &str,
+    files: &Arc<Files>,
+    toolchain: &dyn Toolchain,
+) -> Result<Built, BuildError> {
+    Job { span: Span::default(), file: resolve("", name), inline: None }.build(files, toolchain).await
+}
+
 impl Job {
     async fn build(&self, files: &Arc<Files>, toolchain: &dyn Toolchain) -> Result<Built, BuildError> {
         let unreadable = |message| BuildError { message, place: None };

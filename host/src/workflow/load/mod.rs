@@ -3,6 +3,8 @@
 //! Text becomes a [`tree`], which the [`reader`] takes as the types of the [`format`]. The [`code`] that they name is
 //! built, [`lower`] makes a plan of both, and the [`rules`] judge it. No stage stops at a problem.
 
+#[cfg(feature = "cli")]
+pub(crate) mod cases;
 mod code;
 mod format;
 mod lower;
@@ -58,6 +60,17 @@ pub(crate) async fn load(source: &Source, toolchain: &dyn Toolchain) -> Result<W
         return Err(problems.into_error(&files));
     }
     Ok(Workflow::with_origin(plan, blobs, Some(files.bundle())))
+}
+
+/// Builds the step that `run: NAME` would in the working directory. Also gives the files that it consists of.
+#[cfg(feature = "cli")]
+pub(crate) async fn load_step(name: &str, toolchain: &dyn Toolchain) -> Result<(super::toolchain::Built, Source)> {
+    let files = Arc::new(Files::new(&Source::file(".")));
+    let built = code::build_alone(name, &files, toolchain).await.map_err(|error| {
+        let place = error.place.map(|at| format!("{}:{}:{}: ", at.file, at.line, at.column)).unwrap_or_default();
+        ErrorCode::InvalidWorkflow.because(printable(&(place + &error.message), 1000))
+    })?;
+    Ok((built, files.bundle().0))
 }
 
 /// The JSON Schema of workflow files, with a description of every key, for editors.

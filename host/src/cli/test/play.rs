@@ -1,0 +1,154 @@
+//! Plays one case. The clock jumps to the next timer whenever the case cannot go on without that.
+
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use super::compare::differences;
+use super::stage::{Scene, Stage};
+use crate::engine::Order;
+use crate::workflow::cases::{Action, Case, Move};
+use crate::{EventKind, Host, Json, Millis, Result, Run, Status, Workflow, clock};
+
+const SHOWN_LOG_LINES: usize = 10;
+
+/// Every case's run has this id, so that it can be expected in an output.
+const RUN: &str = "test";
+
+struct Play<'a> {
+    host: &'a Host,
+    stage: &'a Stage,
+    workflow: &'a Workflow,
+}
+
+/// Returns what was not as expected and, if anything, the last lines that the steps printed.
+pub(super) async fn play(
+    host: &Host,
+    stage: &Stage,
+    workflow: &Workflow,
+    Case { steps, http, moves, .. }: Case,
+) -> Result<(Vec<String>, Vec<String>)> {
+    *stage.0.lock() = Scene { steps, http, ..Scene::default() };
+    let (play, count, mut faults) = (Play { host, stage, workflow }, moves.len(), Vec::new());
+    for (index, next) in moves.into_iter().enumerate() {
+        let is_last = index + 1 == count;
+        faults = play.make(next, is_last).await;
+        if index > 0 && !is_last {
+            faults.iter_mut().for_each(|fault| *fault = format!("at item {index} of `then`: {fault}"));
+        }
+        if !faults.is_empty() {
+            break;
+        }
+    }
+    host.engine.rest().await;
+    let unforeseen: indexmap::IndexSet<_> = stage.0.lock().unforeseen.drain(..).collect();
+    faults.splice(..0, unforeseen.iter().take(10).map(|request| format!("`http` has no reply for {request}")));
+    let log = if faults.is_empty() { Vec::new() } else { play.log().await };
+    // Where the start was refused there is no run to delete.
+    let _ = host.engine.delete_if(&RUN.into(), |_| true).await;
+    Ok((faults, log))
+}
+
+impl Play<'_> {
+    /// Returns what was not as expected.
+    async fn make(&self, Move { action, refused }: Move, is_last: bool) -> Vec<String> {
+        match (self.act(action, refused.is_some(), is_last).await, refused) {
+            (Ok(differences), None) => differences,
+            (Ok(_), Some(code)) => vec![format!("expected the refusal {code}, but it was accepted")],
+            (Err(error), Some(code)) if error.code.to_string() == code => Vec::new(),
+            (Err(error), _) => {
+                let failure = self.host.get(RUN).await.ok().and_then(|run| run.error).map(|it| describe(&it));
+                [format!("refused with {}: {error}", error.code)].into_iter().chain(failure).collect()
+            }
+        }
+    }
+
+    async fn act(&self, action: Action, is_futile: bool, is_last: bool) -> Result<Vec<String>> {
+        let host = self.host;
+        let is_stuck = |run: &Run| run.status != Status::Running;
+        match action {
+            Action::Start(input) => drop(host.start(self.workflow, input).id(RUN).await?),
+            Action::Answer { step, answer } => {
+                let is_open =
+                    |run: &Run| run.waits.iter().any(|wait| step.as_deref().is_none_or(|it| it == &*wait.step));
+                self.skip_until(|run| is_open(run) || is_futile && is_stuck(run)).await?;
+                step.iter().fold(host.answer(RUN, answer), |call, step| call.to_step(step)).by("test").await?;
+            }
+            Action::Signal { name, data } => {
+                self.skip_until(|_| true).await?;
+                host.signal(RUN, &name, data).by("test").await?;
+            }
+            Action::Pass(time) => {
+                self.skip_until(|_| true).await?;
+                let end = clock::after(host.engine.now(), time);
+                self.skip_until(|run| run.wake_at > Some(end)).await?;
+                self.skip_to(end);
+            }
+            Action::Cancel => {
+                self.skip_until(|_| true).await?;
+                host.cancel(RUN).await?;
+            }
+            Action::Expect(pattern) => return self.expect(pattern, is_last).await,
+        }
+        Ok(Vec::new())
+    }
+
+    async fn expect(&self, pattern: Json, is_last: bool) -> Result<Vec<String>> {
+        let has = |key| pattern.get(key).is_some_and(|value| value != Json::null() && value.as_str() != "[]");
+        let implied = match () {
+            () if has("error") => Some(Status::Failed),
+            () if has("suspendedStep") || has("suspendPayload") || has("waits") => Some(Status::Suspended),
+            () if has("result") || is_last => Some(Status::Success),
+            () => None,
+        };
+        let pattern = match implied {
+            Some(status) => pattern.laid_over(&Json::of(&serde_json::json!({ "status": status }))),
+            None => pattern,
+        };
+        let wanted = pattern.get("status").and_then(|status| status.to::<Status>().ok());
+        self.skip_until(|run| wanted.is_none_or(|wanted| run.status == wanted)).await?;
+
+        let run = self.host.get(RUN).steps(true).await?;
+        let requests = std::collections::BTreeMap::from([("requests", self.stage.0.lock().requests.clone())]);
+        let mut found = differences(&pattern, &Json::of(&requests).laid_over(&Json::of(&run)));
+        if wanted.is_some_and(|wanted| wanted != run.status) {
+            // All else follows from this.
+            found.retain(|difference| difference.starts_with("status"));
+            found.extend(run.error.as_ref().map(describe));
+            found.extend(run.suspended_step.map(|step| format!("{step} is waiting for an answer")));
+        }
+        Ok(found)
+    }
+
+    /// Lets the run do what it can, and fires its timers in order, until `is_reached` or it has none.
+    async fn skip_until(&self, is_reached: impl Fn(&Run) -> bool) -> Result<()> {
+        let (engine, id) = (&self.host.engine, Arc::from(RUN));
+        loop {
+            engine.rest().await;
+            let run = self.host.get(RUN).await?;
+            let Some(at) = run.wake_at.filter(|at| *at <= engine.now() || !is_reached(&run)) else { return Ok(()) };
+            self.skip_to(at);
+            engine.submit(&id, Order::Drive, Some(Instant::now())).await?;
+        }
+    }
+
+    fn skip_to(&self, at: Millis) {
+        let lead = at.saturating_sub(self.host.engine.now());
+        self.stage.0.lock().skipped += lead;
+    }
+
+    async fn log(&self) -> Vec<String> {
+        let events = self.host.events(RUN).await.unwrap_or_default();
+        let lines = events.into_iter().rev().filter_map(|event| match event.kind {
+            EventKind::StepLog { message } => Some(format!("{} | {message}", event.step?)),
+            _ => None,
+        });
+        let mut last: Vec<_> = lines.take(SHOWN_LOG_LINES).collect();
+        last.reverse();
+        last
+    }
+}
+
+fn describe(failure: &crate::Failure) -> String {
+    console::strip_ansi_codes(&crate::cli::report::failure(failure)).into_owned()
+}
