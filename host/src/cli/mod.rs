@@ -26,6 +26,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use rustix::process::{Resource, getrlimit, setrlimit};
 
 use crate::ErrorCode;
 use output::{Exit, Output};
@@ -142,6 +143,7 @@ fn parse(arguments: &[OsString]) -> Result<Cli, clap::Error> {
 }
 
 fn execute(command: Command, session: &Session) -> Result<Exit> {
+    allow_many_files();
     let runtime = tokio::runtime::Runtime::new()?;
     let exit = runtime.block_on(async {
         let exit = command.run(session).await;
@@ -166,4 +168,12 @@ fn explain_usage(error: &clap::Error, arguments: &[OsString]) -> Exit {
     // Help that nobody reads is no failure.
     let _ = error.print();
     if error.use_stderr() { Exit::Refused } else { Exit::Done }
+}
+
+/// The usual soft limit of 1,024 descriptors is far below what a server or a wide `foreach` needs.
+fn allow_many_files() {
+    let mut limit = getrlimit(Resource::Nofile);
+    limit.current = limit.current.map(|now| now.max(limit.maximum.unwrap_or(u64::MAX).min(65_536)));
+    // With fewer, fewer connections are taken at once.
+    let _ = setrlimit(Resource::Nofile, limit);
 }

@@ -11,7 +11,6 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-use rustix::process::{Resource, getrlimit, setrlimit};
 use serde_json::json;
 use tokio::net::{TcpListener, TcpSocket};
 
@@ -67,7 +66,6 @@ pub(super) struct Serve {
 impl Serve {
     pub(super) async fn run(self, session: &Session) -> Result<Exit> {
         logs::start(session.output.is_json)?;
-        allow_many_files();
         // Callers that come early wait in the socket's queue.
         let listener = listen(&self.listen).await?;
         let url = local_url(listener.local_addr()?);
@@ -173,12 +171,4 @@ fn parse_public_url(text: &str) -> Result<String, &'static str> {
     let url = url::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.filter(|url| url.query().is_none() && url.fragment().is_none());
     url.map(String::from).ok_or("write a URL with its scheme and no query, such as https://flows.example.com")
-}
-
-/// The usual soft limit of 1,024 descriptors is far below what a server needs, and any process may raise its own.
-fn allow_many_files() {
-    let mut limit = getrlimit(Resource::Nofile);
-    limit.current = limit.current.map(|now| now.max(limit.maximum.unwrap_or(u64::MAX).min(65_536)));
-    // With fewer, fewer connections are taken at once.
-    let _ = setrlimit(Resource::Nofile, limit);
 }
