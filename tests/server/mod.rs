@@ -1,6 +1,12 @@
 //! `wasmstep serve`, as its callers see it.
 
+mod access;
+mod crashes;
+mod deploys;
+mod links;
+mod operations;
 mod runs;
+mod triggers;
 
 use serde_json::{Value, json};
 
