@@ -16,3 +16,4 @@ mod scripts;
 mod server;
 mod storage;
 mod support;
+mod tenants;

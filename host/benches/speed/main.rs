@@ -9,6 +9,7 @@ mod languages;
 mod outbound;
 mod process;
 mod scripts;
+mod tenants;
 
 use std::process::Command;
 
@@ -29,6 +30,9 @@ const SCENARIOS: &[(&str, Scenario)] = &[
     ("rounds", || compose::rounds().boxed_local()),
     ("crowd", || crowd::run().boxed_local()),
     ("outbound", || outbound::run().boxed_local()),
+    ("tenant-scripts", || tenants::scripts().boxed_local()),
+    ("tenant-components", || tenants::components().boxed_local()),
+    ("neighbour", || tenants::neighbour().boxed_local()),
     ("languages", || languages::run().boxed_local()),
 ];
 

@@ -17,6 +17,7 @@ mod records;
 mod report;
 mod serve;
 mod session;
+mod tenant;
 mod test;
 mod text;
 mod token;
@@ -82,6 +83,9 @@ enum Command {
     Graph(authoring::Graph),
     /// Make a workflow the version that a server starts new runs of
     Deploy(hosting::Deploy),
+    /// Look after tenants: their quotas, plugins, secrets, usage and logs
+    #[command(subcommand)]
+    Tenant(tenant::Tenants),
     /// Copy a SQLite store to a new file, while it is in use
     Backup(hosting::Backup),
     /// Serve workflows over HTTP, with their webhooks and schedules
@@ -114,6 +118,7 @@ impl Command {
             Self::Inspect(command) => command.run(session).await,
             Self::Graph(command) => command.run(session).await,
             Self::Deploy(command) => command.run(session).await,
+            Self::Tenant(command) => command.run(session).await,
             Self::Backup(command) => command.run(session).await,
             Self::Serve(command) => command.run(session).await,
             Self::Token(command) => command.run(session).await,

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 
@@ -33,13 +34,21 @@ pub(super) struct Session {
     db: String,
     server: Option<String>,
     store: OnceLock<Arc<dyn Store>>,
+    host: OnceLock<Host>,
 }
 
 impl Session {
     pub(super) fn new(Options { db, server, json }: Options) -> Self {
         let server = server.or_else(|| variable("WASMSTEP_SERVER").filter(|_| db.is_none()));
         let db = db.or_else(|| variable("WASMSTEP_DB")).unwrap_or_else(|| DEFAULT_DB.into());
-        Self { output: Output::new(json), progress: Progress::new(), db, server, store: OnceLock::new() }
+        Self {
+            output: Output::new(json),
+            progress: Progress::new(),
+            db,
+            server,
+            store: OnceLock::new(),
+            host: OnceLock::new(),
+        }
     }
 
     /// The server that `--server` names, if it names one.
@@ -90,6 +99,17 @@ impl Session {
         Ok(self.progress.watch(self.host_builder(store)?.recover_unasked(false)).build())
     }
 
+    /// A host on the store that `--db` names. It is drained when the command ends.
+    pub(super) async fn local_host(&self) -> Result<Host> {
+        let host = self.host(self.open_store().await?)?;
+        Ok(self.host.get_or_init(|| host).clone())
+    }
+
+    /// The file that `--db` names, if it is meant and is not there.
+    pub(super) fn missing_store(&self) -> Option<&Path> {
+        self.sqlite_file().filter(|file| !self.is_remote() && matches!(file.try_exists(), Ok(false)))
+    }
+
     /// A host that keeps nothing.
     pub(super) fn scratch_host(&self) -> Result<Host> {
         self.host(Arc::new(MemoryStore::new()))
@@ -106,13 +126,13 @@ impl Session {
     pub(super) async fn backend_or_new(&self) -> Result<Box<dyn Backend>> {
         Ok(match self.server()? {
             Some(client) => Box::new(Remote::new(client, self.scratch_host()?, self.progress.clone())),
-            None => Box::new(Local::new(self.host(self.open_store().await?)?, None)),
+            None => Box::new(Local::new(self.local_host().await?, None)),
         })
     }
 
     /// Where the runs are. Looking for them in the wrong folder leaves no empty store there.
     pub(super) async fn backend(&self) -> Result<Box<dyn Backend>> {
-        match self.sqlite_file().filter(|file| !self.is_remote() && matches!(file.try_exists(), Ok(false))) {
+        match self.missing_store() {
             Some(missing) => Ok(Box::new(Local::new(self.scratch_host()?, Some(missing.into())))),
             None => self.backend_or_new().await,
         }
@@ -143,6 +163,9 @@ impl Session {
 
     pub(super) async fn close(&self) {
         self.progress.clear();
+        if let Some(host) = self.host.get() {
+            host.drain(Duration::ZERO).await;
+        }
         if let Some(store) = self.store.get() {
             store.close().await;
         }

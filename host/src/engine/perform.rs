@@ -80,7 +80,7 @@ impl Setting {
         let outcome = match &step.action {
             Action::Run { code, .. } => match &self.tenancy {
                 Some(tenancy) => Box::pin(tenancy.execute(*code, self, execution)).await?,
-                None => self.engine.sandbox.execute(*code, self, execution).await?.outcome,
+                None => self.engine.sandbox.execute(*code, self, execution).await?,
             },
             Action::Native(name) => Box::pin(self.call_native(name, execution)).await,
             Action::Llm(llm) => {
@@ -129,6 +129,7 @@ impl Setting {
             allow,
             secrets: self.secrets.clone(),
             tenant: self.tenancy.as_ref().map(|tenancy| tenancy.name().clone()),
+            meter: None,
             reporter,
         }
     }
@@ -188,7 +189,7 @@ impl Setting {
             ExprForm::Script(code) => {
                 let execution =
                     self.execution(Json::of(&operands), context, EXPRESSION_LIMITS, Arc::default(), reporter);
-                match Box::pin(self.engine.sandbox.execute(*code, self, execution)).await?.outcome {
+                match Box::pin(self.engine.sandbox.execute(*code, self, execution)).await? {
                     Outcome::Returned(value) => Ok(value),
                     Outcome::Failed(error) => Err(error.message),
                     Outcome::Suspended(_) | Outcome::NeedsApproval(_) => Err("an expression cannot suspend".into()),

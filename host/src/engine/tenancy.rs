@@ -11,7 +11,7 @@ use super::Engine;
 use super::perform::{check, judge};
 use super::setting::secrets_of;
 use crate::run::Machine;
-use crate::sandbox::{Blobs, Execution};
+use crate::sandbox::{Blobs, Execution, Meter};
 use crate::step::{Note, Outcome, Report};
 use crate::store::{Change, Row};
 use crate::tenant::{Account, Lines, Spent, Tenant, Ticket, no_such_tenant};
@@ -34,6 +34,23 @@ struct Unwritten {
     ticket: Option<Ticket>,
     cpu_micros: u64,
     lines: Lines,
+}
+
+/// Charges for an execution when it ends, or is cancelled.
+struct Bill<'t> {
+    tenancy: &'t Tenancy,
+    meter: Meter,
+    has_ended: bool,
+}
+
+impl Drop for Bill<'_> {
+    fn drop(&mut self) {
+        // One that is stopped because the host is leaving runs again, and is charged for then.
+        if self.has_ended || !self.tenancy.engine.is_closed() {
+            self.tenancy.account.note_cpu(self.meter.micros());
+            self.tenancy.unwritten.lock().cpu_micros += self.meter.micros();
+        }
+    }
 }
 
 impl Tenancy {
@@ -95,6 +112,11 @@ impl Tenancy {
         Ok(())
     }
 
+    /// A cancelled step is charged for once it has stopped, which can be after the run's last fact.
+    pub(super) fn has_unwritten_cpu(&self) -> bool {
+        self.unwritten.lock().cpu_micros > 0
+    }
+
     /// Adds the tenant's entries to a commit of the run. The ticket is to be kept until that has ended.
     pub(super) fn add_to_commit(&self, row: &Row, is_first: bool, changes: &mut Vec<Change>) -> Option<Ticket> {
         let (tenants, account) = (&self.engine.tenants, &self.account);
@@ -127,14 +149,14 @@ impl Tenancy {
     }
 
     /// Executes a step in one of the tenant's turns, and on its bill.
-    pub(super) async fn execute(&self, code: Code, blobs: &dyn Blobs, execution: Execution) -> Result<Outcome> {
+    pub(super) async fn execute(&self, code: Code, blobs: &dyn Blobs, mut execution: Execution) -> Result<Outcome> {
         let turns = self.tenant().await?.turns.clone();
         let _turn = futures::future::OptionFuture::from(turns.map(|turns| turns.acquire_owned())).await;
-        let executed = self.engine.sandbox.execute(code, blobs, execution).await?;
-        let micros = executed.cpu.as_micros() as u64;
-        self.account.note_cpu(micros);
-        self.unwritten.lock().cpu_micros += micros;
-        Ok(executed.outcome)
+        let mut bill = Bill { tenancy: self, meter: Meter::default(), has_ended: false };
+        execution.meter = Some(bill.meter.clone());
+        let outcome = self.engine.sandbox.execute(code, blobs, execution).await;
+        bill.has_ended = true;
+        outcome
     }
 
     /// Executes the version of a plugin that the run is pinned to, and keeps the tenant's log of that.

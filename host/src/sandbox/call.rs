@@ -11,7 +11,7 @@ use wasmtime::component::{
 use super::guest::Guest;
 use super::guest::bindings::{Failure, Form, Place, Problem};
 use super::runtime::Loaded;
-use super::schedule::{SLICE_TICKS, Tenant, Turn};
+use super::schedule::{Meter, SLICE_TICKS, Tenant, Turn};
 use super::{Shared, Trouble};
 use crate::step::Outcome;
 use crate::{FailureCode, Json, Result, StepError};
@@ -140,14 +140,15 @@ impl Call for Prepare {
 }
 
 impl Shared {
-    /// Gives the answer, or what stopped the guest short of one, and the processor time that it took.
+    /// Gives the answer, or what stopped the guest short of one.
     pub(super) async fn call<C: Call>(
         &self,
         slot: Turn,
         component: &Loaded,
         guest: Guest,
         call: C,
-    ) -> Result<(Result<C::Answer, Outcome>, Duration)> {
+        meter: Option<Meter>,
+    ) -> Result<Result<C::Answer, Outcome>> {
         let runtime = self.runtime()?;
         let (program, session) = (guest.program(), guest.session());
         let pace = program.as_ref().map_or(&component.pace, |program| &program.pace);
@@ -176,8 +177,12 @@ impl Shared {
             };
             answer.map(Ok).or_else(|error| store.data_mut().stopped(error).map(Err))
         });
-        let (answer, cpu) = runtime.scheduler.run(work, &time, pace, &tenant).await;
-        Ok((answer.unwrap_or_else(|| Ok(Err(Outcome::Failed(time.error()))))?, cpu))
+        let work = match meter {
+            Some(meter) => meter.measure(work),
+            None => work,
+        };
+        let answer = runtime.scheduler.run(work, &time, pace, &tenant).await;
+        answer.unwrap_or_else(|| Ok(Err(Outcome::Failed(time.error()))))
     }
 
     /// Makes a call while a step is being loaded. `doing` completes "it failed while …".
@@ -191,7 +196,7 @@ impl Shared {
     ) -> Result<C::Answer, Trouble> {
         let slot = self.slots.take(tenant, Duration::ZERO).await;
         let limits = guest.limits();
-        self.call(slot, component, guest, call).await?.0.map_err(|stopped| {
+        self.call(slot, component, guest, call, None).await?.map_err(|stopped| {
             // A node's limits do not apply here, so the usual advice to raise them would mislead.
             let why = match stopped {
                 Outcome::Failed(error) => match error.code {

@@ -34,6 +34,7 @@ pub use code::compile_child;
 use guest::Guest;
 pub(crate) use http::Rates;
 use runtime::Runtime;
+pub(crate) use schedule::Meter;
 use schedule::{Tenant, Turns};
 
 /// Well above the thousand or so steps that may be waiting on slow replies. Each takes 4 GiB of address space.
@@ -71,13 +72,9 @@ pub(crate) struct Execution {
     pub(crate) secrets: Secrets,
     /// Whose turn it takes, and whose rates it uses up.
     pub(crate) tenant: Option<Arc<str>>,
+    /// Told of its processor time, where someone pays for that.
+    pub(crate) meter: Option<Meter>,
     pub(crate) reporter: Reporter,
-}
-
-pub(crate) struct Executed {
-    pub(crate) outcome: Outcome,
-    /// The time for which the guest had a processor.
-    pub(crate) cpu: Duration,
 }
 
 /// Cheap to make, and to clone: wasmtime starts when it is first needed.
@@ -139,12 +136,10 @@ impl Sandbox {
     }
 
     /// Runs a step once. An error is the host's own trouble, and costs the step no attempt.
-    pub(crate) async fn execute(&self, code: Code, blobs: &dyn Blobs, execution: Execution) -> Result<Executed> {
+    pub(crate) async fn execute(&self, code: Code, blobs: &dyn Blobs, execution: Execution) -> Result<Outcome> {
         match self.shared.execute(code, blobs, execution).await {
-            Ok(executed) => Ok(executed),
-            Err(Trouble::Step(why)) => {
-                Ok(Executed { outcome: Outcome::Failed(StepError::new(why)), cpu: Duration::ZERO })
-            }
+            Ok(outcome) => Ok(outcome),
+            Err(Trouble::Step(why)) => Ok(Outcome::Failed(StepError::new(why))),
             Err(Trouble::Host(error)) => Err(error),
         }
     }
@@ -189,8 +184,8 @@ impl Shared {
         code: Code,
         blobs: &dyn Blobs,
         execution: Execution,
-    ) -> Result<Executed, Trouble> {
-        let (input, tenant) = (execution.input.clone(), execution.tenant.clone());
+    ) -> Result<Outcome, Trouble> {
+        let (input, tenant, meter) = (execution.input.clone(), execution.tenant.clone(), execution.meter.clone());
         let component = self.component(code.component, blobs, &execution.context.step_id, &tenant).await?;
         let program = match code.program {
             Some(digest) => Some(self.library.program(digest, blobs).await?),
@@ -200,8 +195,7 @@ impl Shared {
         let synced = if writes { Some(execution.reporter.sync().await) } else { None };
         let slot = self.slots.take(&tenant, Duration::ZERO).await;
         let guest = Guest::for_step(execution, program, &self.network, synced)?;
-        let (answer, cpu) = self.call(slot, &component, guest, Execute(input)).await?;
-        Ok(Executed { outcome: answer.unwrap_or_else(|stopped| stopped), cpu })
+        Ok(self.call(slot, &component, guest, Execute(input), meter).await?.unwrap_or_else(|stopped| stopped))
     }
 }
 

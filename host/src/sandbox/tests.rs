@@ -63,6 +63,7 @@ impl Run {
             allow: Arc::default(),
             secrets: Secrets::default(),
             tenant: None,
+            meter: None,
             reporter: self.reporter(),
         }
     }
@@ -88,7 +89,7 @@ pub(super) async fn script(form: ScriptForm, text: &str, files: &[(&str, &str)])
 }
 
 pub(super) async fn outcome(built: &Built, execution: Execution) -> Outcome {
-    SANDBOX.execute(built.code, built, execution).await.unwrap().outcome
+    SANDBOX.execute(built.code, built, execution).await.unwrap()
 }
 
 async fn puppet(execution: Execution) -> Outcome {
@@ -200,7 +201,7 @@ async fn a_component_is_compiled_once_and_again_if_its_cache_is_damaged() {
         let sandbox = Sandbox::new(SandboxOptions { cache, on_compile: Some(count), ..SandboxOptions::default() });
         let built = join_all([(); 4].map(|()| guest(&sandbox, "empty-object.wat"))).await.remove(0).unwrap();
         let executed = sandbox.execute(built.code, &built, Run::default().execution(json!({}))).await.unwrap();
-        assert_eq!(returned(executed.outcome), json!({}));
+        assert_eq!(returned(executed), json!({}));
         compiles.load(SeqCst)
     };
     assert_eq!([run_on_a_new_host().await, run_on_a_new_host().await], [1, 1]);

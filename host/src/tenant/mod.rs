@@ -16,6 +16,8 @@ mod record;
 mod registry;
 mod settings;
 mod shares;
+#[cfg(test)]
+mod tests;
 mod vault;
 
 use bytes::Bytes;

@@ -81,14 +81,16 @@ impl Driver {
         }
         let (row, mut changes) = (self.next_row(is_last), mem::take(&mut self.landing.changes));
         let is_rescheduled = self.row.as_ref().is_some_and(|stored| stored.wake_at != row.wake_at);
-        if self.journal.unwritten_bytes() == 0 && changes.is_empty() && !(is_last && is_rescheduled) {
+        let tenancy = self.setting.as_ref().and_then(|setting| setting.tenancy.as_ref());
+        let has_loose_ends = is_last && (is_rescheduled || tenancy.is_some_and(|tenancy| tenancy.has_unwritten_cpu()));
+        if self.journal.unwritten_bytes() == 0 && changes.is_empty() && !has_loose_ends {
             return None;
         }
         let (segments_before, segment) = (self.journal.length, self.journal.take_segment());
         let is_finished = row.status.is_finished();
         let checkpoint = if is_last { self.journal.take_checkpoint(self.machine.state(), is_finished) } else { None };
         let is_new = self.row.replace(row.clone()).is_none();
-        if let Some(tenancy) = self.setting.as_ref().and_then(|setting| setting.tenancy.as_ref()) {
+        if let Some(tenancy) = tenancy {
             self.landing._ticket = tenancy.add_to_commit(&row, is_new, &mut changes);
         }
         let workflow = self.setting.as_ref().filter(|_| is_new).and_then(|setting| setting.workflow.clone());

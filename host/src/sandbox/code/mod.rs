@@ -28,7 +28,8 @@ pub(super) use keyed::{Locks, Recent};
 const MAX_COMPONENT_BYTES: usize = 128 << 20;
 const COMPILERS: usize = 2;
 const LOADED_BYTES: usize = 384 << 20;
-const LOADED_MEMORIES: usize = 192;
+/// Each is several mappings, of which Linux allows 65,530.
+const LOADED_MEMORIES: usize = 4096;
 const PROGRAM_BYTES: usize = 64 << 20;
 
 pub(super) struct Library {

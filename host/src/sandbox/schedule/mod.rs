@@ -4,6 +4,7 @@
 //! computed for a while it moves to low-priority threads, where tenants take turns and, within a tenant, the
 //! guest that has had least goes first.
 
+mod meter;
 mod ticker;
 mod time;
 mod turns;
@@ -25,6 +26,7 @@ use wasmtime::Engine;
 
 use super::os;
 use crate::{ErrorCode, Result};
+pub(crate) use meter::Meter;
 use ticker::{TICK, Ticker, Ticking};
 pub(super) use time::{Queueing, TimeLimit};
 pub(super) use turns::{Tenant, Turn, Turns};
@@ -85,29 +87,29 @@ impl Scheduler {
         Ok(Self { ticker, processors: Turns::new(cores()), threads: OnceLock::new() })
     }
 
-    /// Runs `work` to its end, or gives `None` once its time is up. Also says how long it computed.
+    /// Runs `work` to its end, or gives `None` once its time is up.
     pub(super) async fn run<T: Send + 'static>(
         &self,
         work: BoxFuture<'static, T>,
         time: &TimeLimit,
         pace: &Pace,
         tenant: &Tenant,
-    ) -> (Option<T>, Duration) {
+    ) -> Option<T> {
         let mut task = Task { work, cpu: Duration::ZERO };
         if !pace.computes.load(Relaxed) {
             let ended = tokio::select! {
                 biased;
                 ended = self.run_here(&mut task, pace) => ended,
-                () = time.expiry() => return (None, task.cpu),
+                () = time.expiry() => return None,
             };
             if ended.is_some() {
-                return (ended, task.cpu);
+                return ended;
             }
             pace.record(true, true);
         }
         let (ended, cpu) = Box::pin(self.run_aside(task, time, tenant)).await;
         pace.record(true, cpu >= TICK);
-        (ended, cpu)
+        ended
     }
 
     /// Polls the task in place until it ends, or has computed too long for that.
