@@ -1,6 +1,8 @@
 //! Black-box tests, in one binary so that wasmtime is linked once.
 
+mod authoring;
 mod builder;
+mod cli;
 mod conformance;
 mod durability;
 mod examples;

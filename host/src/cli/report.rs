@@ -71,6 +71,9 @@ impl<'a> Report<'a> {
             Status::Suspended if self.session.is_in_memory() => {
                 writeln!(out, "\nThe run was kept in memory, and is gone. To answer one, give --db a file.")
             }
+            Status::Suspended if run.wake_at.is_some() && !self.session.is_remote() => {
+                writeln!(out, "\nIts timers fire only under `wasmstep serve`, or when `wasmstep recover` is run.")
+            }
             Status::Failed if !self.session.is_in_memory() => {
                 writeln!(out, "\nTo go again from that step:\n\n  {}", self.command("retry", &[]))
             }

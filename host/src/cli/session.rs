@@ -18,7 +18,7 @@ const IN_MEMORY: &str = ":memory:";
 #[command(next_help_heading = "Options of every command")]
 pub(super) struct Options {
     /// Where runs are kept: a SQLite file, :memory: or a postgres:// URL [env: WASMSTEP_DB] [default: .wasmstep/state.db]
-    #[arg(long, global = true, value_name = "STORE")]
+    #[arg(long, global = true, value_name = "STORE", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     db: Option<String>,
     /// Act on this server, with the token in WASMSTEP_TOKEN, in place of a store [env: WASMSTEP_SERVER]
     #[arg(long, global = true, value_name = "URL", conflicts_with = "db")]
@@ -96,6 +96,7 @@ impl Session {
 
     /// A host that drives only the runs that it is asked to, and shows what they do.
     fn host(&self, store: Arc<dyn Store>) -> Result<Host> {
+        show_warnings();
         Ok(self.progress.watch(self.host_builder(store)?.recover_unasked(false)).build())
     }
 
@@ -170,6 +171,17 @@ impl Session {
             store.close().await;
         }
     }
+}
+
+/// Trouble with a cache refuses nothing, but explains why every command is slow.
+fn show_warnings() {
+    use tracing_subscriber::prelude::*;
+    let caches = ["wasmstep::sandbox", "wasmstep::workflow"].map(|target| (target, tracing::Level::WARN));
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).without_time().with_target(false);
+    let only = tracing_subscriber::filter::Targets::new().with_targets(caches);
+    // A command may build more than one host.
+    let _ =
+        tracing_subscriber::registry().with(only).with(lines.with_ansi(false).log_internal_errors(false)).try_init();
 }
 
 /// An environment variable. An empty one counts as unset.
