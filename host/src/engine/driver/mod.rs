@@ -178,10 +178,11 @@ impl Driver {
     /// Does what needs no waiting: fires timers, delivers signals and starts tasks.
     fn advance(&mut self, now: Instant) {
         let Some(setting) = self.setting.clone() else { return };
+        let mut is_behind = false;
         while let Some(fact) = self.machine.next_due(self.engine.now()) {
-            let is_timer = matches!(fact, Fact::Fired { .. });
-            // Timers of no length can follow each other for a long time, and must leave room for a cancel.
-            if is_timer && (self.halt.is_some() || now.elapsed() > TURN) {
+            // Timers can run out one after another for a long time, and must leave room for a cancel.
+            if matches!(fact, Fact::Fired { .. }) && (self.halt.is_some() || now.elapsed() > TURN) {
+                is_behind = true;
                 break;
             }
             self.record(fact);
@@ -194,7 +195,7 @@ impl Driver {
             }
             _ => {}
         }
-        let is_settled = self.machine.status() != Status::Running;
+        let is_settled = self.machine.status() != Status::Running && !is_behind;
         let is_served =
             |caller: &mut Caller| is_settled || caller.reply.is_closed() || caller.deadline.is_some_and(|at| at <= now);
         self.batch.replies.extend(self.callers.extract_if(.., is_served).map(|caller| (caller, None)));

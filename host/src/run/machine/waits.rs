@@ -147,7 +147,10 @@ impl Machine {
     pub(super) fn next_delivery(&self) -> Option<Fact> {
         self.state.waits.channels.iter().find_map(|(name, channel)| {
             let ((data, _), wait) = (channel.signals.front()?, self.state.waits.oldest_for(name)?);
-            Some(Fact::Delivered { name: name.clone(), problem: self.answer_schemas(wait).check(data).err() })
+            // A wait whose time ran out before the signal came has to time out first.
+            let is_late = self.state.now > wait.opened_at && self.is_overdue(wait, self.state.now);
+            (!is_late)
+                .then(|| Fact::Delivered { name: name.clone(), problem: self.answer_schemas(wait).check(data).err() })
         })
     }
 
