@@ -2,6 +2,7 @@
 
 mod access;
 mod api;
+mod console;
 mod listen;
 mod metrics;
 mod openapi;
@@ -102,7 +103,8 @@ impl Server {
             let host = host.clone();
             async move { host.keep_schedules().await }
         });
-        let connections = listen::accept(listener, route::router(api::routes(), Arc::new(self)), stop).await;
+        let routes = api::routes().into_iter().chain(console::routes()).collect();
+        let connections = listen::accept(listener, route::router(routes, Arc::new(self)), stop).await;
         schedules.abort();
         host.drain(grace).await;
         connections.finish().await;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::response::sse::{self, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt, future, stream};
 use http::{HeaderMap, Method};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -129,6 +129,8 @@ struct WhichEvents {
     follow: Option<bool>,
     /// Only those after the one with this `seq`, unless `Last-Event-ID` is sent.
     after: Option<u64>,
+    /// Only those of the step with this path.
+    step: Option<String>,
 }
 
 #[derive(JsonSchema)]
@@ -159,7 +161,7 @@ async fn events(
     State(app): State<App>,
     caller: Caller,
     Path(run): Path<String>,
-    Query(WhichEvents { follow, after }): Query<WhichEvents>,
+    Query(WhichEvents { follow, after, step }): Query<WhichEvents>,
     headers: HeaderMap,
 ) -> Result<Response> {
     let after = match headers.get("last-event-id").filter(|id| !id.is_empty()) {
@@ -174,6 +176,7 @@ async fn events(
         }
         _ => app.host.follow(&run, after).await?.boxed(),
     };
+    let events = events.try_filter(move |it| future::ready(step.is_none() || it.step.as_deref() == step.as_deref()));
     // An error breaks the connection off, so that no client takes it for the end of the run.
     let messages = events.and_then(move |event| {
         let (app, caller) = (app.clone(), caller.clone());

@@ -1,4 +1,4 @@
-//! The pages behind a link. They have no script and fetch nothing.
+//! The pages behind a link. They work as they are; the console's script then swaps in the form that its inbox has.
 
 use std::fmt::{self, Display, Write};
 
@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 
 use super::form::{Control, Entries, Field, Form, SEND, words};
 use crate::json::JsonKind;
+use crate::server::console::LINK_HEAD;
 use crate::server::reply::status_of;
 use crate::{Error, Json, Millis, Status, StepRecord, Wait};
 
@@ -15,7 +16,8 @@ use crate::{Error, Json, Millis, Status, StepRecord, Wait};
 const HEADERS: [(&str, &str); 5] = [
     (
         "content-security-policy",
-        "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
+        "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'unsafe-inline'; form-action 'self'; \
+         frame-ancestors 'none'; base-uri 'none'",
     ),
     ("referrer-policy", "no-referrer"),
     ("cache-control", "no-store"),
@@ -40,12 +42,15 @@ pub(super) fn question(wait: &Wait, entries: &Entries, refusal: Option<&Error>) 
         if let Some(refusal) = refusal {
             write!(f, "<p role=alert>Not sent: {}</p>", Text(&refusal.message))?;
         }
-        section(f, "Details", Some(&wait.payload))?;
-        f.write_str("<form method=post>")?;
+        // A form that comes back refused keeps what was typed into it, so the script is not given the wait.
+        let for_script = refusal.is_none().then(|| format!(r#" data-wait="{}""#, Text(Json::of(wait).as_str())));
+        write!(f, "<div class=question{}>", for_script.unwrap_or_default())?;
+        section(f, if wait.request { "Request to approve" } else { "Details" }, Some(&wait.payload))?;
+        f.write_str("<form method=post class=fields>")?;
         for field in Form::of(&wait.schema).fields {
             control(f, &field, entries.get(&field.name).unwrap_or(&field.preset))?;
         }
-        write!(f, r#"<button name="{SEND}">Send answer</button></form>"#)
+        write!(f, r#"<button name="{SEND}" class=primary>Send answer</button></form></div>"#)
     })
 }
 
@@ -79,8 +84,7 @@ fn page(status: StatusCode, title: &str, main: impl Fn(&mut fmt::Formatter<'_>) 
     let html = format!(
         "<!doctype html><html lang=en><meta charset=utf-8>\
          <meta name=viewport content=\"width=device-width, initial-scale=1\">\
-         <title>{title}</title><style>{}</style><main><h1>{title}</h1>{}</main></html>",
-        include_str!("page.css"),
+         <title>{title}</title>{LINK_HEAD}<main class=card><h1>{title}</h1>{}</main></html>",
         fmt::from_fn(main),
     );
     (status, HEADERS, Html(html)).into_response()
@@ -88,20 +92,20 @@ fn page(status: StatusCode, title: &str, main: impl Fn(&mut fmt::Formatter<'_>) 
 
 fn section(f: &mut fmt::Formatter<'_>, heading: &str, content: Option<&Json>) -> fmt::Result {
     let Some(content) = content.filter(|it| !matches!(it.as_str(), "null" | "{}")) else { return Ok(()) };
-    write!(f, "<h2>{heading}</h2><section>")?;
+    write!(f, "<section class=value><h3>{heading}</h3><div class=well>")?;
     value(f, content, 0)?;
-    f.write_str("</section>")
+    f.write_str("</div></section>")
 }
 
 fn value(f: &mut fmt::Formatter<'_>, json: &Json, depth: usize) -> fmt::Result {
     let is_laid_out = depth < LAID_OUT_DEPTH && json.as_str().len() > "{}".len();
     match json.kind() {
         JsonKind::Object if is_laid_out => {
-            f.write_str("<dl>")?;
+            f.write_str("<dl class=members>")?;
             for (key, member) in json.to::<IndexMap<String, Json>>().unwrap_or_default() {
-                write!(f, "<dt>{}</dt><dd>", Text(&key))?;
+                write!(f, "<div><dt>{}</dt><dd>", Text(&key))?;
                 value(f, &member, depth + 1)?;
-                f.write_str("</dd>")?;
+                f.write_str("</dd></div>")?;
             }
             f.write_str("</dl>")
         }
@@ -127,7 +131,7 @@ fn control(f: &mut fmt::Formatter<'_>, field: &Field, held: &str) -> fmt::Result
     match &field.control {
         // Nothing is sent by one tap, so that a slip of the thumb approves nothing.
         Control::Choice(options) => {
-            write!(f, "<fieldset><legend>{label}</legend>")?;
+            write!(f, "<fieldset class=choice><legend>{label}</legend>")?;
             for (shown, option) in options {
                 let (option, shown) = (words(option), Text(shown));
                 let checked = if option == held { " checked" } else { "" };

@@ -1,0 +1,143 @@
+/** What the console reads of the replies that `/openapi.json` describes. */
+import type { Json } from "../json.ts";
+
+export const STATUSES = ["running", "suspended", "success", "failed", "cancelled"] as const;
+export type Status = (typeof STATUSES)[number];
+
+export const isFinished = (status: Status): boolean => status !== "running" && status !== "suspended";
+
+export const SCOPES = ["read", "run", "operate"] as const;
+export type Scope = (typeof SCOPES)[number];
+
+export interface Token {
+  name: string;
+  scope: Scope;
+  tenant?: string;
+}
+
+export interface Failure {
+  code: string;
+  message: string;
+  step?: string;
+}
+
+export interface Wait {
+  id: string;
+  step: string;
+  payload: Json;
+  schema: Json;
+  suspendedAt: number;
+  timeoutAt?: number;
+  signal?: string;
+  request?: boolean;
+}
+
+export interface Run {
+  runId: string;
+  workflowId: string;
+  version: string;
+  status: Status;
+  inputData: Json;
+  result?: Json;
+  error?: Failure;
+  undoFailed?: Failure[];
+  waits: Wait[];
+  tenant?: string;
+  retryOf?: string;
+  startedAt: number;
+  wakeAt?: number;
+  endedAt?: number;
+}
+
+export interface RunList {
+  runs: Run[];
+  next: string | null;
+}
+
+export interface Step {
+  status: Status;
+  payload: Json;
+  output?: Json;
+  error?: Failure;
+  suspendPayload?: Json;
+  attempts?: number;
+  startedAt: number;
+  endedAt?: number;
+  answeredBy?: string;
+  tokens?: { input: number; output: number };
+}
+
+export type Counts = Partial<Record<Status, number>>;
+
+export interface StepList {
+  steps: Record<string, Step>;
+  next: string | null;
+  counts: Record<string, Counts>;
+}
+
+export type RunEvent = { seq: number; at: number } & (
+  | { type: "step.log"; message: string }
+  | { type: "step.retry"; attempt: number; error: Failure; retryAt: number }
+  | { type: "http.request"; method: string; url: string; status?: number; error?: string; ms: number }
+  | { type: "other" }
+);
+
+export interface Outline {
+  id: string;
+  kind: string;
+  name?: string;
+  description?: string;
+  runs?: string;
+  expressions?: Record<string, string>;
+  settings?: Record<string, string>;
+  access?: { kind: string; what: string }[];
+  lists?: OutlineList[];
+}
+
+export interface OutlineList {
+  role: string;
+  when?: string;
+  nodes: Outline[];
+}
+
+export interface Release {
+  version: string;
+  deployedAt: number;
+  deployedBy: string;
+}
+
+export interface Deployment extends Release {
+  id: string;
+  name?: string;
+  description?: string;
+  earlier: Release[];
+  webhook?: string;
+  schedule?: { cron: string; zone: string; nextAt?: number; lastRun?: string; lastError?: Failure };
+}
+
+export interface Tenant {
+  http: Json[];
+  limits: { concurrency?: number; runsPerDay?: number; cpuPerDay?: number; storage?: number };
+}
+
+export interface Plugin {
+  name: string;
+  version: string;
+  kind: string;
+  size: number;
+  uploadedAt: number;
+}
+
+export interface Usage {
+  runs: number;
+  cpuMs: number;
+  storage: number;
+  days: { day: string; runs: number; cpuMs: number }[];
+}
+
+export interface LogEntry {
+  at: number;
+  plugin: string;
+  code?: string;
+  message: string;
+}

@@ -1,0 +1,59 @@
+/** An open wait: what it is about, and the form that answers it. The inbox, a run and a link all show this. */
+import type { ReactNode } from "react";
+import type { Wait } from "../api/types.ts";
+import { isEmpty, isObject, type Json, type JsonObject } from "../json.ts";
+import { LongText, Value } from "../parts/value.tsx";
+import { SchemaForm } from "./form.tsx";
+
+const words = (value: Json | undefined): string => (typeof value === "string" ? value : JSON.stringify(value));
+
+/** As it goes on the wire. The body is not laid out, since what is approved is its exact text. */
+function Request({ of: { method, url, headers, body, repeat } }: { of: JsonObject }): ReactNode {
+  const lines = Object.entries(headers ?? {}).map(([name, value]) => `${name}: ${words(value)}`);
+  return (
+    <div className="request">
+      <pre>
+        <strong>
+          <LongText>{`${words(method)} ${words(url)}`}</LongText>
+        </strong>
+      </pre>
+      {lines.length > 0 && (
+        <pre>
+          <LongText>{lines.join("\n")}</LongText>
+        </pre>
+      )}
+      {body ? (
+        <pre>
+          <LongText>{words(body)}</LongText>
+        </pre>
+      ) : null}
+      {repeat ? <pre className="aside">This step has already sent the same request {words(repeat)} ×.</pre> : null}
+    </div>
+  );
+}
+
+/** Without `send` the wait is only shown. */
+export function Question({ wait, send }: { wait: Wait; send?: (json: string) => Promise<unknown> }): ReactNode {
+  const { payload } = wait;
+  return (
+    <div className="question">
+      {wait.request && isObject(payload) ? (
+        <div className="value">
+          <Value title="Request to approve" value={payload}>
+            <Request of={payload} />
+          </Value>
+          <small>If you approve, exactly this is sent, once, with any secret headers added by the host.</small>
+        </div>
+      ) : (
+        !isEmpty(payload) && <Value title="Details" value={payload} />
+      )}
+      {send ? (
+        <SchemaForm schema={wait.schema} action="Send answer" send={send} />
+      ) : (
+        <p className="aside">
+          To answer, sign in with a token that has the scope <code>run</code>.
+        </p>
+      )}
+    </div>
+  );
+}

@@ -1,0 +1,72 @@
+/** The library lays out objects, lists, alternatives and conditions. This tells it where our controls take over. */
+import { Validator } from "@cfworker/json-schema";
+import type { ThemeProps } from "@rjsf/core";
+// The package's index would bring in a validator that needs `eval`.
+import getDefaultRegistry from "@rjsf/core/lib/getDefaultRegistry.js";
+import { type FieldProps, getSchemaType, type IconButtonProps, type RJSFSchema, type ValidatorType } from "@rjsf/utils";
+import type { ComponentType, ReactNode } from "react";
+import { isObject } from "../json.ts";
+import { Control, optionsOf } from "./controls.tsx";
+import { toJson } from "./verbatim.ts";
+
+/** What lies deeper is typed as JSON, which also ends a schema that refers to itself. */
+const DEEPEST = 5;
+
+const Standard = getDefaultRegistry().fields.SchemaField as ComponentType<FieldProps>;
+
+/** A key that is only `required` gets a field too. Keys that the schema does not name are added as JSON. */
+function withAllFields({ additionalProperties: _, patternProperties: __, ...schema }: RJSFSchema): RJSFSchema {
+  const unlisted = (schema.required ?? []).filter((name) => !Object.hasOwn(schema.properties ?? {}, name));
+  if (!unlisted.length) return schema;
+  return {
+    type: "object",
+    ...schema,
+    properties: { ...schema.properties, ...Object.fromEntries(unlisted.map((name) => [name, {}])) },
+  };
+}
+
+function hasParts(schema: RJSFSchema): boolean {
+  if (schema.oneOf || schema.anyOf) return true;
+  if (getSchemaType(schema) === "array") return isObject(schema.items) && !schema.prefixItems;
+  return getSchemaType(schema) === "object" && Object.keys(schema.properties ?? {}).length > 0;
+}
+
+function SchemaField(props: FieldProps): ReactNode {
+  const { registry, formData, fieldPathId, name } = props;
+  const schema = withAllFields(
+    isObject(props.schema) ? registry.schemaUtils.retrieveSchema(props.schema, formData) : {},
+  );
+  const isLaidOut = hasParts(schema) && !optionsOf(schema, name) && fieldPathId.path.length < DEEPEST;
+  return isLaidOut ? <Standard {...props} schema={schema} /> : <Control {...props} schema={schema} />;
+}
+
+const button =
+  (text: string) =>
+  ({ onClick }: IconButtonProps): ReactNode => (
+    <button type="button" className="quiet" onClick={onClick}>
+      {text}
+    </button>
+  );
+
+export const theme: ThemeProps = {
+  fields: { SchemaField },
+  templates: {
+    FieldTemplate: ({ children }) => children,
+    TitleFieldTemplate: ({ title }) => <legend className="name">{title}</legend>,
+    ButtonTemplates: { AddButton: button("Add an item"), RemoveButton: button("Remove") },
+  },
+};
+
+/** Only picks the alternative or condition to draw, and needs no `eval` for it. The server judges what is sent. */
+export const validator: ValidatorType = {
+  isValid(schema, data, root) {
+    try {
+      const whole = { $defs: root.$defs, definitions: root.definitions, ...schema };
+      return new Validator(JSON.parse(toJson(whole)), "2020-12").validate(JSON.parse(toJson(data))).valid;
+    } catch {
+      return false;
+    }
+  },
+  validateFormData: () => ({ errors: [], errorSchema: {} }),
+  rawValidation: () => ({}),
+};

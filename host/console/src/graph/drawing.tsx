@@ -1,0 +1,124 @@
+/** The graph itself, which is loaded only when a page has one. */
+import { type CSSProperties, type ReactNode, useLayoutEffect, useMemo, useRef, useState } from "react";
+import type { Counts, Outline, Status } from "../api/types.ts";
+import { Mark, Text } from "../parts/basics.tsx";
+import { count } from "../parts/format.ts";
+import { type Drawing, draw, HEADER, type Point, type Size } from "./layout.ts";
+
+export interface GraphProps {
+  outline: Outline;
+  /** For a run: how many steps of each node have each status. */
+  counts?: Record<string, Counts>;
+  selected?: string;
+  linkTo: (node: string) => string;
+}
+
+/** Below this the text is hard to read, so a wider graph scrolls instead. */
+const SMALLEST_SCALE = 0.7;
+
+/** A node shows the first of these that one of its steps has. */
+const URGENCY: Status[] = ["running", "suspended", "failed", "cancelled", "success"];
+
+const around = ({ x, y, width, height }: Point & Size): CSSProperties => ({
+  left: x - width / 2,
+  top: y - height / 2,
+  width,
+  height,
+});
+
+/** Rounds each bend. */
+function curve(points: Point[]): string {
+  const parts = points.map(({ x, y }, index) => {
+    const next = points[index + 1];
+    if (index === 0) return `M${x} ${y}`;
+    return next ? `Q${x} ${y} ${(x + next.x) / 2} ${(y + next.y) / 2}` : `L${x} ${y}`;
+  });
+  return parts.join("");
+}
+
+function Box({ box, ...graph }: GraphProps & { box: Drawing["boxes"][number] }): ReactNode {
+  const { node, path, within } = box;
+  const counts = (graph.counts && Object.hasOwn(graph.counts, path) && graph.counts[path]) || {};
+  const status = URGENCY.find((candidate) => counts[candidate]);
+  const total = Object.values(counts).reduce((sum, some) => sum + some, 0);
+  const tally =
+    total > 1 && (counts.success === total ? `×${count(total)}` : `${count(counts.success ?? 0)}/${count(total)}`);
+  const detail = within ? undefined : (node.runs ?? node.settings?.for);
+  return (
+    <div
+      className={`node ${within ? "group" : "step"} ${status ?? (graph.counts ? "unreached" : "")}`}
+      style={around(box)}
+    >
+      <a
+        href={graph.linkTo(path)}
+        aria-current={graph.selected === path}
+        title={node.description}
+        style={within && { height: HEADER }}
+      >
+        <strong>
+          <Text>{node.name ?? node.id}</Text>
+        </strong>
+        <small>{[node.kind, detail, tally].filter(Boolean).join(" · ")}</small>
+        {status && <Mark status={status} />}
+      </a>
+      {within && <Sheet drawing={within} {...graph} />}
+    </div>
+  );
+}
+
+function Sheet({ drawing, ...graph }: GraphProps & { drawing: Drawing }): ReactNode {
+  const { width, height, arrows, boxes } = drawing;
+  return (
+    <div className="sheet" style={{ width, height }}>
+      <svg className="arrows" width={width} height={height} aria-hidden="true">
+        {arrows.map(({ points, isAside, hasHead }) => (
+          <path
+            key={curve(points)}
+            d={curve(points)}
+            strokeDasharray={isAside ? "4 3" : undefined}
+            markerEnd={hasHead ? "url(#head)" : undefined}
+          />
+        ))}
+      </svg>
+      {arrows.map(
+        ({ label }) =>
+          label && (
+            <span key={`${label.x} ${label.y}`} className="condition" style={around(label)} title={label.text}>
+              <Text>{label.text}</Text>
+            </span>
+          ),
+      )}
+      {boxes.map((box) => (
+        <Box key={box.path} box={box} {...graph} />
+      ))}
+    </div>
+  );
+}
+
+export default function Drawn(graph: GraphProps): ReactNode {
+  const drawing = useMemo(() => draw(graph.outline), [graph.outline]);
+  const pane = useRef<HTMLDivElement>(null);
+  const [room, setRoom] = useState(drawing.width);
+  useLayoutEffect(() => {
+    const observer = new ResizeObserver(([entry]) => setRoom(entry?.contentRect.width ?? 0));
+    if (pane.current) observer.observe(pane.current);
+    return () => observer.disconnect();
+  }, []);
+  const zoom = Math.min(1, Math.max(SMALLEST_SCALE, room / drawing.width));
+  // What is too wide opens on its middle, where the first node is.
+  useLayoutEffect(() => {
+    pane.current?.scrollTo({ left: (drawing.width * zoom - room) / 2 });
+  }, [drawing.width, zoom, room]);
+  return (
+    <div ref={pane} className="graph">
+      <svg className="arrows" width="0" height="0" aria-hidden="true">
+        <marker id="head" viewBox="0 0 6 6" refX="6" refY="3" markerWidth="5" markerHeight="5" orient="auto">
+          <path d="M0 0L6 3L0 6z" />
+        </marker>
+      </svg>
+      <div style={{ zoom }}>
+        <Sheet drawing={drawing} {...graph} />
+      </div>
+    </div>
+  );
+}

@@ -1,0 +1,108 @@
+/** Where a workflow's nodes and arrows go. Each node with nodes inside it is laid out alone, and then placed as a box. */
+import { Graph, layout } from "@dagrejs/dagre";
+import type { Outline, OutlineList } from "../api/types.ts";
+import { inside } from "./nodes.ts";
+
+export interface Point {
+  x: number;
+  y: number;
+}
+
+export interface Size {
+  width: number;
+  height: number;
+}
+
+export interface Arrow {
+  points: Point[];
+  /** Whether it leads to `onError`, `undo` or `notify`, off the usual way. */
+  isAside: boolean;
+  hasHead: boolean;
+  label?: Point & Size & { text: string };
+}
+
+export interface Drawing extends Size {
+  /** Each with its centre. */
+  boxes: (Point & Size & { path: string; node: Outline; within?: Drawing })[];
+  arrows: Arrow[];
+}
+
+const STEP: Size = { width: 176, height: 46 };
+export const HEADER = 34;
+const LONGEST_LABEL = 150;
+const ASIDES: Record<string, string> = { onError: "on error", undo: "undo", notify: "notify" };
+
+const isAside = ({ role }: OutlineList): boolean => role in ASIDES;
+
+/** No node's path has a space. */
+const [FORK, JOIN] = [" fork", " join"];
+
+class Sketch {
+  private readonly graph = new Graph().setGraph({ ranksep: 24, nodesep: 18, marginx: 12, marginy: 12 });
+  private readonly boxes: Omit<Drawing["boxes"][number], keyof Point>[] = [];
+
+  /** Places nodes one after another, and gives the last one's path. */
+  chain(outer: string, nodes: Outline[], from?: string, label?: string, aside = false): string | undefined {
+    return nodes.reduce((before, node, index) => {
+      const path = this.place(outer, node);
+      if (before) this.connect(before, path, index ? undefined : label, aside);
+      this.asides(path, path, node);
+      return path;
+    }, from);
+  }
+
+  asides(path: string, from: string | undefined, node: Outline): void {
+    for (const list of node.lists?.filter(isAside) ?? []) this.chain(path, list.nodes, from, ASIDES[list.role], true);
+  }
+
+  arms(outer: string, lists: OutlineList[]): void {
+    for (const junction of [FORK, JOIN]) this.graph.setNode(junction, { width: 1, height: 1 });
+    for (const { role, when, nodes } of lists) {
+      this.connect(this.chain(outer, nodes, FORK, when ?? (role === "otherwise" ? role : undefined)) ?? FORK, JOIN);
+    }
+  }
+
+  private place(outer: string, node: Outline): string {
+    const path = inside(outer, node.id);
+    const within = node.lists?.some((list) => !isAside(list)) ? draw(node, path) : undefined;
+    const size = within ? { width: within.width, height: within.height + HEADER } : STEP;
+    this.graph.setNode(path, { ...size });
+    this.boxes.push({ path, node, within, ...size });
+    return path;
+  }
+
+  private connect(from: string, to: string, text?: string, aside = false): void {
+    const label = text && { text, width: Math.min(LONGEST_LABEL, 7 * text.length + 12), height: 18, labelpos: "c" };
+    this.graph.setEdge(from, to, { ...label, aside, weight: aside ? 1 : 4 });
+  }
+
+  finish(): Drawing {
+    layout(this.graph);
+    const arrows = this.graph.edges().map((edge): Arrow => {
+      const { points, aside, text, x, y, width, height } = this.graph.edge(edge);
+      return { points, isAside: aside, hasHead: edge.w !== JOIN, label: text && { text, x, y, width, height } };
+    });
+    const boxes = this.boxes.map((box) => ({ ...box, x: this.graph.node(box.path).x, y: this.graph.node(box.path).y }));
+    const { width = 0, height = 0 } = this.graph.graph();
+    return { width, height, boxes, arrows };
+  }
+}
+
+export function draw(outline: Outline, path = ""): Drawing {
+  const sketch = new Sketch();
+  const lists = outline.lists?.filter((list) => !isAside(list)) ?? [];
+  if (outline.kind === "parallel") {
+    sketch.arms(
+      path,
+      lists.flatMap(({ role, nodes }) => nodes.map((node) => ({ role, nodes: [node] }))),
+    );
+  } else if (outline.kind === "branch") {
+    sketch.arms(path, lists);
+  } else {
+    sketch.chain(
+      path,
+      lists.flatMap(({ nodes }) => nodes),
+    );
+  }
+  return sketch.finish();
+}

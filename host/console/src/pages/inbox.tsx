@@ -1,0 +1,149 @@
+/** The open waits. The one in view is named in the address, so nothing that arrives can slip under the pointer. */
+import { type ReactNode, useEffect, useState } from "react";
+import { change, useApi } from "../api/client.ts";
+import { useMay } from "../api/session.ts";
+import type { Run, RunList, Wait } from "../api/types.ts";
+import { Question } from "../form/question.tsx";
+import { isObject, type Json } from "../json.ts";
+import { Badge, Empty, Facts, Some, Text, Time } from "../parts/basics.tsx";
+import { Heading, Loaded, Pager, useHere } from "../parts/page.tsx";
+import { link, useRoute } from "../route.ts";
+import { useRun, WorkflowFilter } from "./runs.tsx";
+
+/** Where the list and the wait stand side by side. */
+const WIDE = "(min-width: 60rem)";
+
+/** A line that tells waits apart. */
+function gist({ payload, request }: Wait): string {
+  const isPlain = (value: Json): boolean => !Array.isArray(value) && !isObject(value);
+  const parts = isObject(payload) ? (request ? [payload.method, payload.url] : Object.values(payload)) : [payload];
+  const words = parts.flatMap((part) =>
+    part != null && isPlain(part) ? [typeof part === "string" ? part : JSON.stringify(part)] : [],
+  );
+  return words
+    .slice(0, 4)
+    .join(request ? " " : " · ")
+    .slice(0, 160);
+}
+
+export function Answer({ run, wait, onSent }: { run: Run; wait: Wait; onSent?: () => void }): ReactNode {
+  const send = (json: string): Promise<unknown> =>
+    change("POST", ["runs", run.runId, "waits", wait.id], json).then(onSent);
+  return <Question key={wait.id} wait={wait} send={useMay("run") ? send : undefined} />;
+}
+
+function Chosen({ runId, waitId, next }: { runId: string; waitId: string; next?: string }): ReactNode {
+  const [isSent, setSent] = useState(false);
+  return (
+    <Loaded query={useRun(runId)}>
+      {(run) => {
+        const wait = run.waits.find(({ id }) => id === waitId);
+        const toRun = (
+          <a className="mono" href={link(["runs", runId])}>
+            {runId}
+          </a>
+        );
+        if (!wait || isSent) {
+          return (
+            <div className="empty" role="status">
+              <h2>{isSent ? "Answer sent" : "This no longer waits"}</h2>
+              <p>
+                Run {toRun} <Badge status={run.status} />
+              </p>
+              {next && (
+                <a className="button primary" href={next}>
+                  Next wait
+                </a>
+              )}
+            </div>
+          );
+        }
+        const timeout = wait.timeoutAt && <Time at={wait.timeoutAt} />;
+        return (
+          <>
+            <h2>
+              {run.workflowId} <span className="aside">/ {wait.step}</span>
+            </h2>
+            <Facts
+              inline
+              of={{
+                Run: toRun,
+                Tenant: run.tenant,
+                Opened: <Time at={wait.suspendedAt} />,
+                "Times out": timeout,
+                Signal: wait.signal,
+              }}
+            />
+            <Answer run={run} wait={wait} onSent={() => setSent(true)} />
+          </>
+        );
+      }}
+    </Loaded>
+  );
+}
+
+function Waits({ list }: { list: RunList }): ReactNode {
+  const [here, { run: runId, wait: waitId }] = [useHere(), useRoute().params];
+  const waits = list.runs.flatMap((run) => run.waits.map((wait) => ({ run, wait })));
+  const addressOf = ({ run, wait }: { run: Run; wait: Wait }): string => here({ run: run.runId, wait: wait.id });
+  const other = waits.find(({ wait }) => wait.id !== waitId);
+  const next = other && addressOf(other);
+  useEffect(() => {
+    if (!waitId && next && matchMedia(WIDE).matches) location.replace(next);
+  }, [waitId, next]);
+
+  const empty = (
+    <Empty title="Nothing is waiting">
+      When a run needs an answer or an approval, it appears here. See <a href={link(["runs"])}>all runs</a>.
+    </Empty>
+  );
+  if (!waitId && !waits.length)
+    return (
+      <div className="card">
+        {empty}
+        <Pager next={list.next} />
+      </div>
+    );
+  return (
+    <div className={waitId ? "inbox open" : "inbox"}>
+      <nav className="card flush" aria-label="Waits">
+        {!waits.length && <Empty title="Nothing is waiting" />}
+        <Some of={waits} batch={50}>
+          {({ run, wait }) => (
+            <a key={wait.id} className="wait" href={addressOf({ run, wait })} aria-current={wait.id === waitId}>
+              <span>
+                <strong>{run.workflowId}</strong> / {wait.step}
+              </span>
+              <Time at={wait.suspendedAt} />
+              <span className="aside">
+                <Text>{gist(wait) || run.runId}</Text>
+              </span>
+            </a>
+          )}
+        </Some>
+        <Pager next={list.next} />
+      </nav>
+      {runId && waitId && (
+        <article className="card">
+          <a className="back" href={here({ run: undefined, wait: undefined })}>
+            ← All waits
+          </a>
+          <Chosen key={waitId} runId={runId} waitId={waitId} next={next} />
+        </article>
+      )}
+    </div>
+  );
+}
+
+export function Inbox(): ReactNode {
+  const { workflow, after } = useRoute().params;
+  const list = useApi<RunList>(["runs"], { params: { waiting: "true", workflow, after }, live: true });
+  return (
+    <>
+      <Heading title="Inbox">
+        <WorkflowFilter />
+      </Heading>
+      <Loaded query={list}>{(found) => <Waits list={found} />}</Loaded>
+    </>
+  );
+}

@@ -1,0 +1,120 @@
+/** Small pieces that every page uses. */
+import { Component, type ReactNode, useState } from "react";
+import type { Failure, Status } from "../api/types.ts";
+import { count, relative, visible } from "./format.ts";
+
+/** What a step or a user wrote. */
+export function Text({ children }: { children: string }): ReactNode {
+  return <bdi>{visible(children)}</bdi>;
+}
+
+export function Time({ at }: { at: number }): ReactNode {
+  return <time title={new Date(at).toLocaleString()}>{relative(at)}</time>;
+}
+
+/** Each status has a shape of its own, for those who do not see its colour. */
+const MARKS: Record<Status, string> = {
+  running: "M8 3a5 5 0 1 1-5 5",
+  suspended: "M6 4v8M10 4v8",
+  success: "M3.5 8.5l3 3 6-7",
+  failed: "M4.5 4.5l7 7M11.5 4.5l-7 7",
+  cancelled: "M4 8h8",
+};
+
+export function Mark({ status }: { status: Status }): ReactNode {
+  return (
+    <svg className={`mark ${status}`} viewBox="0 0 16 16" role="img" aria-label={status}>
+      <path d={MARKS[status]} />
+    </svg>
+  );
+}
+
+export function Badge({ status }: { status: Status }): ReactNode {
+  return (
+    <span className={`badge ${status}`}>
+      <span aria-hidden="true">
+        <Mark status={status} />
+      </span>
+      {status}
+    </span>
+  );
+}
+
+export function Alert({ children }: { children: string }): ReactNode {
+  return (
+    <p role="alert">
+      <Text>{children}</Text>
+    </p>
+  );
+}
+
+export function Fault({ failure, children }: { failure: Failure; children?: ReactNode }): ReactNode {
+  return (
+    <div className="fault">
+      <code>{failure.code}</code> {children}
+      <pre>{visible(failure.message)}</pre>
+    </div>
+  );
+}
+
+export function Empty({ title, children }: { title: string; children?: ReactNode }): ReactNode {
+  return (
+    <div className="empty">
+      <h2>{title}</h2>
+      {children && <p>{children}</p>}
+    </div>
+  );
+}
+
+/** Names and values on one line each. Those without a value are left out. */
+export function Facts({ of, inline }: { of: Record<string, ReactNode>; inline?: boolean }): ReactNode {
+  const facts = Object.entries(of).filter(([, value]) => value || value === 0);
+  return (
+    facts.length > 0 && (
+      <dl className={inline ? "facts inline" : "facts"}>
+        {facts.map(([name, value]) => (
+          <div key={name}>
+            <dt>{name}</dt>
+            <dd>{value}</dd>
+          </div>
+        ))}
+      </dl>
+    )
+  );
+}
+
+interface SomeProps<T> {
+  of: T[];
+  batch: number;
+  /** Puts the drawn items in their container. */
+  within?: (items: ReactNode) => ReactNode;
+  children: (item: T, index: number) => ReactNode;
+}
+
+/** Draws a list that may be huge, a batch at a time. */
+export function Some<T>({ of, batch, within = (items) => items, children }: SomeProps<T>): ReactNode {
+  const [limit, setLimit] = useState(batch);
+  return (
+    <>
+      {within(of.slice(0, limit).map(children))}
+      {of.length > limit && (
+        <button type="button" className="quiet more" onClick={() => setLimit(limit * 3)}>
+          Show more ({count(of.length - limit)} left)
+        </button>
+      )}
+    </>
+  );
+}
+
+/** Shows `instead` if drawing what is inside fails. */
+export class Boundary extends Component<{ instead: ReactNode; children: ReactNode }, { failed: boolean }> {
+  override state = { failed: false };
+
+  static getDerivedStateFromError(): { failed: boolean } {
+    return { failed: true };
+  }
+
+  override render(): ReactNode {
+    return this.state.failed ? this.props.instead : this.props.children;
+  }
+}

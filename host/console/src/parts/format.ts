@@ -1,0 +1,48 @@
+/** Numbers, times and others' text, for reading. */
+
+/** Characters that hide, or that reorder their neighbours, and so could make an approver read something else. */
+const DECEPTIVE = /[^\P{Cc}\t\n\r]|[\u200b\u202a-\u202e\u2060-\u2069\ufeff]/gu;
+
+export const visible = (text: string): string =>
+  text.replace(DECEPTIVE, (found) => `\\u${found.charCodeAt(0).toString(16).padStart(4, "0")}`);
+
+export const count = (amount: number): string => Number(JSON.stringify(amount)).toLocaleString("en");
+
+export const plural = (amount: number, noun: string): string => `${count(amount)} ${noun}${amount === 1 ? "" : "s"}`;
+
+export const shortVersion = (version: string): string => version.slice(0, 10);
+
+function scaled(amount: number, units: [name: string, inNext: number][]): string {
+  // A reply's `12.0` is kept as digits.
+  let rest = Number(JSON.stringify(amount));
+  for (const [name, inNext] of units) {
+    if (rest < inNext) return `${Number(rest.toFixed(rest < 10 ? 1 : 0))} ${name}`;
+    rest /= inNext;
+  }
+  return "";
+}
+
+export const duration = (millis: number): string =>
+  scaled(millis, [
+    ["ms", 1000],
+    ["s", 60],
+    ["min", 60],
+    ["h", 24],
+    ["d", Infinity],
+  ]);
+
+export const bytes = (size: number): string =>
+  scaled(size, [
+    ["B", 1024],
+    ["KiB", 1024],
+    ["MiB", 1024],
+    ["GiB", Infinity],
+  ]);
+
+export function relative(at: number): string {
+  const ahead = at - Date.now();
+  if (ahead > 1000) return `in ${duration(ahead)}`;
+  return ahead > -60_000 ? "just now" : `${duration(-ahead)} ago`;
+}
+
+export const clock = (at: number): string => new Date(at).toLocaleTimeString(undefined, { hour12: false });

@@ -1,0 +1,72 @@
+import { expect } from "@playwright/test";
+import { button, region, test } from "./fixtures.ts";
+
+async function confirm(page, name) {
+  await button(page, name).click();
+  await button(page.getByRole("dialog"), name).click();
+}
+
+test("a step shows its data, logs, requests and attempts, by keyboard too", async ({ page, open, server }) => {
+  await open(`runs/${(await server.start("refund", '{"customer":"Lin","amount":5}')).runId}`);
+  const order = region(page, "Graph").getByRole("link", { name: "order js" });
+  await order.press("Enter");
+  await expect(page.getByRole("heading", { name: "look-up/order" })).toBeFocused();
+  await expect(region(page, "Input")).toContainText("Lin");
+  await expect(region(page, "Output")).toContainText("Desk lamp");
+  await expect(region(page, "Logs")).toContainText("found order 1042");
+  await expect(region(page, "Requests")).toContainText(/GET \S+\/orders\/1042 → 200/);
+  await expect(region(page, "Definition")).toContainText(/may touchhttp .*\/orders/);
+  await page.keyboard.press("Escape");
+  await expect(order).toBeFocused();
+
+  await region(page, "Timeline").getByRole("link", { name: "risk" }).click();
+  await expect(region(page, "Failed attempts")).toContainText("the scorer is busy");
+  await expect(region(page, "Logs")).toHaveCount(0);
+});
+
+test("a run is cancelled, retried from a step and deleted", async ({ page, open, server }) => {
+  const { runId } = await server.start("refund", '{"customer":"Kim","amount":5}');
+  await open(`runs/${runId}`);
+  await confirm(page, "Cancel run");
+  await expect(page.getByRole("status")).toHaveText("cancelled");
+  await region(page, "Timeline").getByRole("link", { name: "approve" }).click();
+  await confirm(page, "Retry from here");
+  await expect(page.getByRole("status")).toHaveText("suspended");
+  await page.getByRole("link", { name: runId }).click();
+  await expect(page.getByRole("status")).toHaveText("cancelled");
+  await confirm(page, "Delete");
+  await expect(page.getByRole("heading", { name: "Runs" })).toBeVisible();
+  await page.getByLabel("Go to a run id").fill(runId);
+  await page.keyboard.press("Enter");
+  await expect(page.getByRole("heading", { name: "Not found" })).toBeVisible();
+});
+
+test("runs are filtered and paged", async ({ page, open, server }) => {
+  await Promise.all(Array.from({ length: 52 }, () => server.start("import", '{"rows":1,"bad":0}')));
+  await open("runs");
+  await page.getByLabel("workflow").selectOption("import");
+  await page.getByLabel("status").selectOption("failed");
+  const rows = page.getByRole("row", { name: "step_failed at each[0]/check" });
+  await expect(rows).toHaveCount(50);
+  await page.getByRole("link", { name: "Next page" }).click();
+  await expect(rows).toHaveCount(2);
+  await page.getByLabel("status").selectOption("cancelled");
+  await expect(page.getByText("No run matches")).toBeVisible();
+});
+
+test("a large foreach is one node, and any of its steps can be reached", async ({ page, open, server }) => {
+  const rows = Number(process.env.ROWS ?? 2000);
+  await open(`runs/${(await server.start("import", `{"rows":${rows}}`)).runId}`);
+  await region(page, "Graph")
+    .getByRole("link", { name: `check js · ×${rows.toLocaleString("en")}` })
+    .click();
+  await page.getByLabel("Path").fill(`each[${rows - 1}]`);
+  await page.keyboard.press("Enter");
+  await region(page, "Timeline")
+    .getByRole("link", { name: `each[${rows - 1}]/check` })
+    .click();
+  await expect(region(page, "Output")).toContainText(`row ${rows - 1} is fine`);
+  await region(page, "Graph").getByRole("link", { name: "each foreach" }).click();
+  await expect(region(page, "Output")).toContainText("row 49 is fine");
+  expect(await page.locator("*").count()).toBeLessThan(2000);
+});
