@@ -53,6 +53,14 @@ impl Store for Lossy {
         self.disk.chunks(run, names).await
     }
 
+    async fn chunks_of(&self, run: &str) -> Result<Vec<Digest>> {
+        self.disk.chunks_of(run).await
+    }
+
+    async fn pinned_by(&self, key: &str) -> Result<Option<Digest>> {
+        self.disk.pinned_by(key).await
+    }
+
     async fn list(&self, filter: &Filter) -> Result<Vec<(u64, Row)>> {
         self.disk.list(filter).await
     }

@@ -3,6 +3,7 @@
 mod authoring;
 mod builder;
 mod cli;
+mod cluster;
 mod conformance;
 mod durability;
 mod examples;
@@ -17,5 +18,6 @@ mod sandbox;
 mod scripts;
 mod server;
 mod storage;
+mod stores;
 mod support;
 mod tenants;

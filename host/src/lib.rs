@@ -33,6 +33,8 @@ pub use json::{Json, JsonError};
 pub use run::{Composition, Event, EventKind, Run, Status, StepKind, StepRecord, Wait};
 pub use sandbox::compile_child;
 pub use step::{Context, Request, StepError, Tokens};
+#[cfg(feature = "postgres")]
+pub use store::PostgresStore;
 pub use store::{Filter, MemoryStore, SqliteStore, Store};
 pub use tenant::{
     DayUsage, LogEntry, LogKind, Plugin, PluginInfo, PluginKind, Quotas, TenantInfo, TenantSettings, Usage,
@@ -44,3 +46,7 @@ pub use workflow::{Diff, Outline, Source, Workflow, file_schema, parse_duration,
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/library.md")]
 struct LibraryPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/stores.md")]
+struct StoresPage;

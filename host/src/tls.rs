@@ -2,10 +2,11 @@
 
 use std::sync::{Arc, OnceLock};
 
+use rustls::client::WantsClientCert;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{self, CryptoProvider};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
+use rustls::{ClientConfig, ConfigBuilder, DigitallySignedStruct, Error, SignatureScheme};
 use rustls_platform_verifier::Verifier;
 
 /// The start of an HTTP client that can speak TLS.
@@ -13,15 +14,21 @@ pub(crate) fn http_client() -> reqwest::ClientBuilder {
     reqwest::Client::builder().tls_backend_preconfigured(config())
 }
 
-/// Needs no process-wide provider, which is the embedding program's to choose.
 pub(crate) fn config() -> ClientConfig {
-    let provider = Arc::new(provider());
-    ClientConfig::builder_with_provider(provider.clone())
+    verifying_with(system_roots()).with_no_client_auth()
+}
+
+/// Needs no process-wide provider, which is the embedding program's to choose.
+pub(crate) fn verifying_with(verifier: Arc<dyn ServerCertVerifier>) -> ConfigBuilder<ClientConfig, WantsClientCert> {
+    ClientConfig::builder_with_provider(Arc::new(provider()))
         .with_safe_default_protocol_versions()
         .expect("ring supports the default versions")
         .dangerous()
-        .with_custom_certificate_verifier(Arc::new(SystemRoots { provider, verifier: OnceLock::new() }))
-        .with_no_client_auth()
+        .with_custom_certificate_verifier(verifier)
+}
+
+pub(crate) fn system_roots() -> Arc<dyn ServerCertVerifier> {
+    Arc::new(SystemRoots { provider: Arc::new(provider()), verifier: OnceLock::new() })
 }
 
 pub(crate) fn provider() -> CryptoProvider {

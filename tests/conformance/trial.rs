@@ -8,6 +8,7 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use super::value::Value;
+use crate::support::postgres::{Database, SERVER};
 use crate::support::{Project, REFUSED, eventually};
 
 /// Long enough for what came before a step to have been synced.
@@ -75,18 +76,25 @@ pub struct Trial {
     finished: HashMap<(String, String), Value>,
     has_orphan: bool,
     project: Project,
+    /// `None` on SQLite.
+    postgres: Option<Database>,
 }
 
 impl Trial {
     pub fn new() -> Self {
         let (labels, finished) = Default::default();
+        let (mut project, postgres) = (Project::new(), std::env::var_os(SERVER).map(|_| Database::new()));
+        if let Some(database) = &postgres {
+            project.env("WASMSTEP_DB", &database.url);
+        }
         Self {
             processes: Vec::new(),
             detached: VecDeque::new(),
             labels,
             finished,
             has_orphan: false,
-            project: Project::new(),
+            project,
+            postgres,
         }
     }
 
@@ -169,9 +177,8 @@ impl Trial {
 
     /// On Postgres a killed host's lease outlives it, so `recover` is repeated until it has found the run.
     fn launch(&mut self, action: &Value, has_found: impl Fn(&mut Process) -> bool) -> usize {
-        let may_be_early = action["do"].text() == Some("recover")
-            && std::mem::take(&mut self.has_orphan)
-            && std::env::var_os("WASMSTEP_TEST_POSTGRES").is_some();
+        let may_be_early =
+            action["do"].text() == Some("recover") && std::mem::take(&mut self.has_orphan) && self.postgres.is_some();
         eventually("a lease to run out", || {
             let process = self.spawn(action);
             (!may_be_early || has_found(&mut self.processes[process])).then_some(process).or_else(|| {

@@ -1,5 +1,6 @@
 //! A folder with a store of its own, and the `wasmstep` binary to run in it.
 
+pub mod postgres;
 pub mod server;
 pub mod site;
 

@@ -21,6 +21,7 @@ mod tenant;
 mod test;
 mod text;
 mod token;
+mod transfer;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -69,6 +70,8 @@ enum Command {
     Delete(records::Delete),
     /// Delete old runs
     Prune(records::Prune),
+    /// Move a SQLite store, with its waiting runs, into an empty Postgres database
+    Move(transfer::Move),
     /// Make a project with a step and a workflow that runs it
     New(new::New),
     /// Build a project's step to a component, with its language's own tools
@@ -111,6 +114,7 @@ impl Command {
             Self::Events(command) => command.run(session).await,
             Self::Delete(command) => command.run(session).await,
             Self::Prune(command) => command.run(session).await,
+            Self::Move(command) => command.run(session).await,
             Self::New(command) => command.run(session),
             Self::Build(command) => command.run(session),
             Self::Check(command) => command.run(session).await,

@@ -9,7 +9,7 @@ use anyhow::{Context as _, Result};
 use super::backend::{Backend, Client, Local, Remote};
 use super::output::Output;
 use super::progress::Progress;
-use crate::{ErrorCode, Host, HostBuilder, MemoryStore, Source, SqliteStore, Store, Workflow};
+use crate::{ErrorCode, Host, HostBuilder, MemoryStore, PostgresStore, Source, SqliteStore, Store, Workflow};
 
 const DEFAULT_DB: &str = ".wasmstep/state.db";
 const IN_MEMORY: &str = ":memory:";
@@ -65,6 +65,7 @@ impl Session {
         let store: Arc<dyn Store> = match self.sqlite_file() {
             Some(file) => Arc::new(SqliteStore::open(file)?),
             None if self.db == IN_MEMORY => Arc::new(MemoryStore::new()),
+            None if PostgresStore::is_url(&self.db) => Arc::new(PostgresStore::connect(&self.db).await?),
             None => {
                 let message = "--db is a SQLite file, :memory: or a postgres:// URL, and this URL is none of them";
                 return Err(ErrorCode::InvalidInput.because(message).into());
@@ -73,7 +74,7 @@ impl Session {
         Ok(self.store.get_or_init(|| store).clone())
     }
 
-    fn sqlite_file(&self) -> Option<&Path> {
+    pub(super) fn sqlite_file(&self) -> Option<&Path> {
         (self.db != IN_MEMORY && !self.db.contains("://")).then(|| Path::new(&self.db))
     }
 

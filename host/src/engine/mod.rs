@@ -26,7 +26,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::rehearsal::Rehearsal;
 use crate::sandbox::Sandbox;
-use crate::store::{Claim, Row, Store, damaged};
+use crate::store::{Claim, Row, Store, read_blob, read_blobs, read_plan};
 use crate::tenant::Tenants;
 use crate::workflow::plan::Plan;
 use crate::{Digest, Error, ErrorCode, Event, Result, Run, Status, Workflow};
@@ -220,6 +220,11 @@ impl Engine {
         crate::clock::after(crate::clock::now(), self.options.rehearsal.as_ref().map_or(0, |it| it.skipped()))
     }
 
+    /// Whether steps are queueing here, while other hosts may be idle.
+    fn should_share(&self) -> bool {
+        self.store.has_peers() && self.sandbox.is_busy()
+    }
+
     pub(crate) fn is_closed(&self) -> bool {
         self.closed.load(Ordering::Relaxed)
     }
@@ -240,10 +245,7 @@ impl Engine {
         if let Some(plan) = self.plans.read().get(&version) {
             return Ok(plan.clone());
         }
-        let plan = serde_json::from_slice(&self.blob(version).await?);
-        let plan = Arc::new(
-            plan.map_err(|error| damaged(format!("workflow version {version} does not read back ({error})")))?,
-        );
+        let plan = read_plan(version, &self.blob(version).await?)?;
         self.remember(version, &plan);
         Ok(plan)
     }
@@ -258,19 +260,12 @@ impl Engine {
 
     /// A version that the store holds, with all its code.
     pub(crate) async fn stored_workflow(&self, version: Digest) -> Result<Workflow> {
-        let mut blobs = HashMap::new();
-        for name in self.store.blobs_of(version).await? {
-            blobs.insert(name, self.blob(name).await?);
-        }
-        if blobs.is_empty() {
-            return Err(ErrorCode::NotFound.because(format!("the store has no workflow version {version}")));
-        }
+        let blobs = read_blobs(&*self.store, version).await?;
         Ok(Workflow::stored(self.plan(version).await?, version, blobs))
     }
 
     async fn blob(&self, name: Digest) -> Result<Bytes> {
-        let blob = self.store.blob(name).await?.filter(|bytes| Digest::of(bytes) == name);
-        blob.ok_or_else(|| damaged(format!("the workflow or step {name} is missing or has changed")))
+        read_blob(&*self.store, name).await
     }
 }
 

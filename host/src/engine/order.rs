@@ -20,6 +20,13 @@ pub(crate) enum Order {
     Letter(String),
 }
 
+impl Order {
+    /// Whether the steps that it leads to may as well run on another host.
+    pub(super) fn can_be_left(&self) -> bool {
+        matches!(self, Self::Start(_) | Self::Change(Amendment::Answer { .. } | Amendment::Signal { .. }))
+    }
+}
+
 pub(crate) struct NewRun {
     pub(crate) workflow: Workflow,
     pub(crate) start: Start,

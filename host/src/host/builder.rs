@@ -35,8 +35,8 @@ impl HostBuilder {
             on_progress: None,
             on_event: None,
         };
-        let sandbox =
-            SandboxOptions { cache: dirs::cache_dir().map(|cache| cache.join("wasmstep")), ..Default::default() };
+        let cache = dirs::cache_dir().map(|cache| cache.join("wasmstep"));
+        let sandbox = SandboxOptions { cache, rates: store.rates(), ..Default::default() };
         Self { store, options, sandbox, natives: HashMap::new(), tenant_key: None }
     }
 

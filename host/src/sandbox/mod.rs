@@ -32,7 +32,7 @@ use call::Execute;
 use code::Library;
 pub use code::compile_child;
 use guest::Guest;
-pub(crate) use http::Rates;
+pub use http::Rates;
 use runtime::Runtime;
 pub(crate) use schedule::Meter;
 use schedule::{Tenant, Turns};
@@ -123,6 +123,11 @@ impl Sandbox {
             options,
         };
         Self { shared: Arc::new(shared), tenant: None }
+    }
+
+    /// Whether steps are waiting for an instance or a processor.
+    pub(crate) fn is_busy(&self) -> bool {
+        self.shared.slots.is_wanted() || matches!(self.shared.runtime.get(), Some(Ok(it)) if it.scheduler.is_busy())
     }
 
     /// The same sandbox, as a [`Toolchain`] that takes a tenant's turns at the compiler.

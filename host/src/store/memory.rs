@@ -50,11 +50,15 @@ impl MemoryStore {
         data.hosts += 1;
         Self { data: self.data.clone(), host: data.hosts }
     }
+
+    fn release_all(&self) {
+        self.data.lock().owners.retain(|_, owner| *owner != self.host);
+    }
 }
 
 impl Drop for MemoryStore {
     fn drop(&mut self) {
-        self.data.lock().owners.retain(|_, owner| *owner != self.host);
+        self.release_all();
     }
 }
 
@@ -153,6 +157,10 @@ impl Store for MemoryStore {
         chunks.ok_or_else(|| damaged(format!("a value of run {run} is missing")))
     }
 
+    async fn chunks_of(&self, run: &str) -> Result<Vec<Digest>> {
+        Ok(self.data.lock().run(run).iter().flat_map(|run| run.chunks.keys()).copied().collect())
+    }
+
     async fn list(&self, filter: &Filter) -> Result<Vec<(u64, Row)>> {
         let passes = |row: &Row| {
             filter.workflow.as_deref().is_none_or(|only| only == &*row.workflow)
@@ -192,6 +200,10 @@ impl Store for MemoryStore {
         Ok(self.data.lock().entries.get(key).map(|(value, _)| value.clone()))
     }
 
+    async fn pinned_by(&self, key: &str) -> Result<Option<Digest>> {
+        Ok(self.data.lock().entries.get(key).and_then(|(_, pins)| *pins))
+    }
+
     async fn keys(&self, prefix: &str) -> Result<Vec<String>> {
         let data = self.data.lock();
         let keys = data.entries.range(prefix.to_owned()..).map(|(key, _)| key);
@@ -209,5 +221,9 @@ impl Store for MemoryStore {
             changes.into_iter().for_each(|change| data.change(change));
         }
         Ok(holds)
+    }
+
+    async fn close(&self) {
+        self.release_all();
     }
 }

@@ -3,39 +3,54 @@
 //! A store knows nothing of workflows. It holds each run as a row and a journal of opaque segments, the code
 //! that runs are pinned to, and a table of keyed entries for everything else.
 
+pub mod conformance;
 mod memory;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod sqlite;
+mod transfer;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 
+use crate::workflow::plan::Plan;
 use crate::{Digest, ErrorCode, Millis, Result, Status, Workflow};
 
+pub use crate::sandbox::Rates;
 pub use memory::MemoryStore;
+#[cfg(feature = "postgres")]
+pub use postgres::PostgresStore;
 pub use sqlite::SqliteStore;
+pub use transfer::{Transferred, transfer};
 
 /// One host's connection to a store, which other hosts may be using too.
 ///
 /// A write returns once it would survive a power cut, and is whole or absent. A read sees only such writes.
+/// [`conformance::check`] tests an implementation.
 #[async_trait]
 pub trait Store: Send + Sync + 'static {
     /// Makes this host the only owner of a run id, unless it has a live owner, this host included.
     ///
-    /// `is_new` promises that the id was just made up, so that no run can have it.
+    /// `is_new` promises that the id was just made up, so that no run can have it and no other host can know it
+    /// before its first commit.
     async fn claim(&self, run: &Arc<str>, is_new: bool) -> Result<Claim>;
 
     /// Gives a claim up. The claims of a host that dies must lapse by themselves.
     async fn release(&self, run: &Arc<str>);
 
-    /// Fails unless a claim still stands and will for some seconds more. Asked before each effect of a step.
+    /// Fails unless a claim still stands and will for some seconds more. Asked before each effect of a step,
+    /// and only once the claim has had a commit.
     /// Only a store whose claims can lapse while their host lives has anything to do here.
     async fn confirm(&self, _run: &Arc<str>) -> Result<()> {
         Ok(())
     }
 
     /// Writes to a run that this host has claimed. Fails if its journal is not `commit.segments_before` long.
+    ///
+    /// New runs that bring no new code take their positions in the order in which this host began to commit them.
     async fn commit(&self, commit: Commit) -> Result<()>;
 
     /// Removes a run that this host has claimed, with its journal and chunks.
@@ -46,6 +61,9 @@ pub trait Store: Send + Sync + 'static {
 
     /// Those of a run's chunks that have these names, in the same order. A missing one is an error.
     async fn chunks(&self, run: &str, names: &[Digest]) -> Result<Vec<Bytes>>;
+
+    /// The names of all a run's chunks.
+    async fn chunks_of(&self, run: &str) -> Result<Vec<Digest>>;
 
     /// Runs that pass the filter, newest first, each with its position in that order.
     async fn list(&self, filter: &Filter) -> Result<Vec<(u64, Row)>>;
@@ -65,11 +83,24 @@ pub trait Store: Send + Sync + 'static {
     /// The entry with that key.
     async fn get(&self, key: &str) -> Result<Option<Bytes>>;
 
+    /// The version that the entry with that key pins.
+    async fn pinned_by(&self, key: &str) -> Result<Option<Digest>>;
+
     /// The keys that begin with `prefix`, in the order of their bytes.
     async fn keys(&self, prefix: &str) -> Result<Vec<String>>;
 
     /// Makes all the changes and returns true, or, if one's expectation is not met, none.
     async fn update(&self, changes: Vec<Change>) -> Result<bool>;
+
+    /// Whether hosts on other machines may be using the store now, so that a busy host should leave work to them.
+    fn has_peers(&self) -> bool {
+        false
+    }
+
+    /// Where the store's hosts take turns under `rate` rules. Without it, each host keeps to a rate on its own.
+    fn rates(&self) -> Option<Arc<dyn Rates>> {
+        None
+    }
 
     /// Writes a copy of the whole store, as it was at one moment, to a new file.
     async fn backup(&self, _to: &std::path::Path) -> Result<()> {
@@ -81,7 +112,7 @@ pub trait Store: Send + Sync + 'static {
         None
     }
 
-    /// Finishes what is being written and lets go of the store. Nothing is called after it.
+    /// Finishes what is being written and lets go of the store and of all claims. Nothing is called after it.
     async fn close(&self) {}
 }
 
@@ -136,6 +167,14 @@ pub struct Commit {
     pub changes: Vec<Change>,
     /// [`Store::release`] comes next, so a store may as well do that in the same write.
     pub is_last: bool,
+}
+
+impl Commit {
+    /// Creates a run with one segment, and does nothing else.
+    fn new(row: Row, segment: Bytes) -> Self {
+        let (chunks, changes) = (Vec::new(), Vec::new());
+        Self { row, segments_before: 0, workflow: None, segment, checkpoint: None, chunks, changes, is_last: false }
+    }
 }
 
 /// Where [`Store::read`] begins.
@@ -236,6 +275,30 @@ impl Change {
     pub fn pinning(self, workflow: &Workflow) -> Self {
         Self { pins: Some(workflow.clone()), ..self }
     }
+}
+
+/// A stored blob, checked against its name.
+pub(crate) async fn read_blob(store: &dyn Store, name: Digest) -> Result<Bytes> {
+    let blob = store.blob(name).await?.filter(|bytes| Digest::of(bytes) == name);
+    blob.ok_or_else(|| damaged(format!("the workflow or step {name} is missing or has changed")))
+}
+
+/// The plan of a version, from the blob of that name.
+pub(crate) fn read_plan(version: Digest, blob: &[u8]) -> Result<Arc<Plan>> {
+    let plan = serde_json::from_slice(blob).map(Arc::new);
+    plan.map_err(|error| damaged(format!("workflow version {version} does not read back ({error})")))
+}
+
+/// All the blobs of a stored version.
+pub(crate) async fn read_blobs(store: &dyn Store, version: Digest) -> Result<HashMap<Digest, Bytes>> {
+    let mut blobs = HashMap::new();
+    for name in store.blobs_of(version).await? {
+        blobs.insert(name, read_blob(store, name).await?);
+    }
+    if blobs.is_empty() {
+        return Err(ErrorCode::NotFound.because(format!("the store has no workflow version {version}")));
+    }
+    Ok(blobs)
 }
 
 /// The error of a commit that found another's writes in its run's journal.

@@ -38,6 +38,7 @@ pub use plugins::{Plugin, PluginInfo, PluginKind};
 pub(crate) use registry::{Account, FRESH, Tenant, Tenants};
 pub use settings::{Quotas, TenantInfo, TenantSettings};
 pub(crate) use shares::Ticket;
+pub(crate) use vault::KEY_FILE;
 pub(crate) use vault::{KeySource, Vault};
 
 const MAX_NAME: usize = 128;

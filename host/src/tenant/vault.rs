@@ -19,7 +19,7 @@ use crate::{ErrorCode, Result};
 
 const MAX_SECRET_BYTES: usize = 16 << 10;
 const MIN_KEY_BYTES: usize = 32;
-const KEY_FILE: &str = "tenant.key";
+pub(crate) const KEY_FILE: &str = "tenant.key";
 
 /// Where the key comes from.
 pub(crate) enum KeySource {

@@ -19,7 +19,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::time::Instant;
 
 use super::journal::Journal;
-use super::order::{Caller, Message, Order, Verdict};
+use super::order::{Caller, Message, Order, Verdict, has_passed};
 use super::replay::{Replay, no_such_run};
 use super::setting::Setting;
 use super::sweeper::HORIZON;
@@ -76,7 +76,10 @@ pub(super) async fn drive(
     let replies = match Driver::load(&engine, &run, claim, &order, sender).await {
         Ok(Some(mut driver)) => {
             let work = async {
+                // A run that nobody waits for is written and let go, for a host that has time for it.
+                let is_left = order.can_be_left() && has_passed(caller.deadline) && engine.should_share();
                 driver.take_order(order, caller).await;
+                driver.halt = is_left.then(Instant::now);
                 driver.run(&mut inbox).await
             };
             // A fault in one run must not leave it claimed for ever, nor its callers waiting.

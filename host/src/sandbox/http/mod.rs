@@ -23,7 +23,7 @@ use super::guest::Log;
 pub(super) use client::Network;
 use message::Kind;
 pub(super) use message::{Problem, Reply, Request};
-pub(crate) use rate::Rates;
+pub use rate::Rates;
 pub(super) use sender::Sender;
 pub(super) use session::Session;
 

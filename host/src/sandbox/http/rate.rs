@@ -12,7 +12,7 @@ use crate::sandbox::code::Locks;
 
 /// Where the time of each key's next turn is kept. Hosts that share one share their rates.
 #[async_trait]
-pub(crate) trait Rates: Send + Sync {
+pub trait Rates: Send + Sync {
     /// If `key`'s turn has come, takes it, and puts the next one `interval` later. Otherwise changes nothing,
     /// and gives the time until it comes: a request that is cancelled while it waits then holds up no other.
     async fn reserve(&self, key: &str, interval: Duration) -> Result<Option<Duration>>;

@@ -87,6 +87,11 @@ impl Scheduler {
         Ok(Self { ticker, processors: Turns::new(cores()), threads: OnceLock::new() })
     }
 
+    /// Whether more guests are computing than there are processors.
+    pub(super) fn is_busy(&self) -> bool {
+        self.processors.is_wanted()
+    }
+
     /// Runs `work` to its end, or gives `None` once its time is up.
     pub(super) async fn run<T: Send + 'static>(
         &self,

@@ -57,6 +57,11 @@ impl Turns {
         granted.await.expect("a waiter leaves the queue only with a turn")
     }
 
+    /// Whether anyone is waiting for a turn.
+    pub(crate) fn is_wanted(&self) -> bool {
+        !self.0.lock().waiting.is_empty()
+    }
+
     fn grant(self: &Arc<Self>, state: &mut State, tenant: Tenant) -> Turn {
         state.free -= 1;
         if let Some(name) = &tenant {
@@ -95,7 +100,7 @@ impl Turn {
 
     /// Whether anyone is waiting for a turn.
     pub(super) fn is_wanted(&self) -> bool {
-        !self.turns.0.lock().waiting.is_empty()
+        self.turns.is_wanted()
     }
 }
 

@@ -16,6 +16,9 @@ use parking_lot::Mutex;
 /// The byte that is held while the schema is made or migrated.
 const SET_UP: i64 = 0;
 
+/// The byte that every host holds while it has the store open. Those of runs are odd.
+const PRESENCE: i64 = 2;
+
 pub(super) struct Locks {
     file: File,
     /// To the operating system a file's own locks never conflict, so this host's are listed here.
@@ -33,9 +36,29 @@ impl Locks {
         if !self.held.lock().insert(byte) {
             return Ok(false);
         }
-        let Err(error) = self.control(libc::F_OFD_SETLK, Lock::Taken, byte) else { return Ok(true) };
-        self.held.lock().remove(&byte);
-        if matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EACCES)) { Ok(false) } else { Err(error) }
+        let taken = self.try_lock(Lock::Taken, byte);
+        if !matches!(taken, Ok(true)) {
+            self.held.lock().remove(&byte);
+        }
+        taken
+    }
+
+    /// Shows that this host has the store open, with others or alone.
+    pub(super) fn try_enter(&self, lock: Lock) -> io::Result<bool> {
+        self.try_lock(lock, PRESENCE)
+    }
+
+    fn try_lock(&self, lock: Lock, byte: i64) -> io::Result<bool> {
+        match self.control(libc::F_OFD_SETLK, lock, byte) {
+            Err(error) if matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EACCES)) => Ok(false),
+            locked => locked.map(|_| true),
+        }
+    }
+
+    pub(super) fn release_all(&self) {
+        for byte in self.held.lock().drain().chain([PRESENCE]) {
+            let _ = self.control(libc::F_OFD_SETLK, Lock::Free, byte);
+        }
     }
 
     pub(super) fn release(&self, run: &str) {
@@ -61,7 +84,11 @@ impl Locks {
 
     /// Returns the kind of lock that the call left in its argument.
     fn control(&self, command: libc::c_int, lock: Lock, byte: i64) -> io::Result<Lock> {
-        let kind = if lock == Lock::Taken { libc::F_WRLCK } else { libc::F_UNLCK };
+        let kind = match lock {
+            Lock::Taken => libc::F_WRLCK,
+            Lock::Shared => libc::F_RDLCK,
+            Lock::Free => libc::F_UNLCK,
+        };
         let mut range =
             libc::flock { l_type: kind as _, l_whence: libc::SEEK_SET as _, l_start: byte, l_len: 1, l_pid: 0 };
         // SAFETY: the descriptor is open, and these commands take a pointer to a `flock`, which outlives the call.
@@ -73,8 +100,9 @@ impl Locks {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Lock {
+pub(super) enum Lock {
     Taken,
+    Shared,
     Free,
 }
 

@@ -16,7 +16,7 @@ use rusqlite::Connection;
 
 use super::{Change, Claim, Commit, Filter, ReadFrom, Row, Store, StoredRun, damaged, lost};
 use crate::{Digest, Error, ErrorCode, Millis, Result};
-use locks::Locks;
+use locks::{Lock, Locks};
 use writer::{Write, Writer};
 
 /// Each keeps a page cache, so those of a burst are closed again.
@@ -46,6 +46,10 @@ enum Trouble {
         "it has format version {found}, and this wasmstep reads up to {known}; upgrade to the newer one that wrote it"
     )]
     TooNew { found: i64, known: usize },
+    #[error("another host has it open; stop that one first")]
+    InUse,
+    #[error("it is being moved to another store")]
+    Reserved,
     #[error("it has been closed")]
     Closed,
 }
@@ -72,16 +76,24 @@ fn segment_key(position: i64, number: u32) -> i64 {
 impl SqliteStore {
     /// Opens the store in that file, making it and its folder if need be, and migrating an older format.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Self::try_open(path.as_ref()).map_err(|trouble| trouble.explain(path.as_ref()))
+        Self::try_open(path.as_ref(), Lock::Shared).map_err(|trouble| trouble.explain(path.as_ref()))
     }
 
-    fn try_open(path: &Path) -> Result<Self, Trouble> {
+    /// As [`SqliteStore::open`], but refuses a store that another host has open, and keeps all others out.
+    pub fn open_alone(path: impl AsRef<Path>) -> Result<Self> {
+        Self::try_open(path.as_ref(), Lock::Taken).map_err(|trouble| trouble.explain(path.as_ref()))
+    }
+
+    fn try_open(path: &Path, presence: Lock) -> Result<Self, Trouble> {
         open::create_private(path)?;
         // Every process has to arrive at the same lock file, by whatever link it names the store.
         let path = path.canonicalize()?;
         let mut lock_path = path.clone().into_os_string();
         lock_path.push("-lock");
         let locks = Locks::open(lock_path.as_ref())?;
+        if !locks.try_enter(presence)? {
+            return Err(if presence == Lock::Taken { Trouble::InUse } else { Trouble::Reserved });
+        }
         let writer = Writer::start(open::connect_writer(&path, &locks)?)?;
         Ok(Self { file: Arc::new(DatabaseFile { path, locks, readers: Mutex::default() }), writer })
     }
@@ -151,6 +163,10 @@ impl Store for SqliteStore {
         chunks.ok_or_else(|| damaged(format!("a value of run {run} is missing")))
     }
 
+    async fn chunks_of(&self, run: &str) -> Result<Vec<Digest>> {
+        self.file.read(|db| reader::chunks_of(db, run))
+    }
+
     async fn list(&self, filter: &Filter) -> Result<Vec<(u64, Row)>> {
         let filter = filter.clone();
         self.read_aside(move |db| reader::list(db, &filter)).await
@@ -175,6 +191,10 @@ impl Store for SqliteStore {
 
     async fn get(&self, key: &str) -> Result<Option<Bytes>> {
         self.file.read(|db| reader::entry(db, key))
+    }
+
+    async fn pinned_by(&self, key: &str) -> Result<Option<Digest>> {
+        self.file.read(|db| reader::pinned_by(db, key))
     }
 
     async fn keys(&self, prefix: &str) -> Result<Vec<String>> {
@@ -209,5 +229,6 @@ impl Store for SqliteStore {
         // The last connection to close folds the log into the file, which is then the whole store.
         self.file.readers.lock().clear();
         self.writer.close().await;
+        self.file.locks.release_all();
     }
 }

@@ -65,6 +65,12 @@ pub(super) fn chunks(db: &Connection, run: &str, names: &[Digest]) -> Result<Opt
     names.iter().map(|name| query.query_row(params![run, name.0], bytes).optional()).collect()
 }
 
+pub(super) fn chunks_of(db: &Connection, run: &str) -> Result<Vec<Digest>> {
+    let mut query =
+        db.prepare_cached("SELECT name FROM chunks WHERE run = (SELECT position FROM runs WHERE id = ?)")?;
+    query.query_map([run], |found| found.get(0).map(Digest))?.collect()
+}
+
 /// Each index is in order within one status, so this asks for each status in turn and merges what it gets.
 pub(super) fn list(db: &Connection, filter: &Filter) -> Result<Vec<(u64, Row)>> {
     let (index, narrowing) = match (&filter.tenant, &filter.workflow) {
@@ -99,7 +105,7 @@ pub(super) fn due(
     is_free: impl Fn(&str) -> bool,
 ) -> Result<Vec<Arc<str>>> {
     let mut query = db.prepare_cached("SELECT id FROM runs WHERE wake_at <= ? ORDER BY wake_at")?;
-    let runs = query.query_map([until as i64], |found| found.get::<_, Arc<str>>(0))?;
+    let runs = query.query_map([i64::try_from(until).unwrap_or(i64::MAX)], |found| found.get::<_, Arc<str>>(0))?;
     runs.filter(|run| run.as_ref().map_or(true, |run| is_free(run))).take(limit).collect()
 }
 
@@ -114,6 +120,11 @@ pub(super) fn blobs_of(db: &Connection, version: Digest) -> Result<Vec<Digest>> 
 
 pub(super) fn entry(db: &Connection, key: &str) -> Result<Option<Bytes>> {
     db.prepare_cached("SELECT value FROM entries WHERE key = ?")?.query_row([key], bytes).optional()
+}
+
+pub(super) fn pinned_by(db: &Connection, key: &str) -> Result<Option<Digest>> {
+    let mut query = db.prepare_cached("SELECT pins FROM entries WHERE key = ? AND pins IS NOT NULL")?;
+    query.query_row([key], |found| found.get(0).map(Digest)).optional()
 }
 
 pub(super) fn keys(db: &Connection, prefix: &str) -> Result<Vec<String>> {

@@ -1,0 +1,140 @@
+//! Checks that a [`Store`] does all that the trait says. Run it in a test of a store of your own:
+//!
+//! ```
+//! use wasmstep::MemoryStore;
+//!
+//! # #[tokio::main]
+//! # async fn main() -> wasmstep::Result<()> {
+//! let store = MemoryStore::new();
+//! wasmstep::store::conformance::check(async || Ok(store.connect())).await
+//! # }
+//! ```
+
+mod claims;
+mod entries;
+mod runs;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::{Claim, Commit, Filter, MemoryStore, Row, Store};
+use crate::{Digest, Host, Result, Source, Status, Workflow};
+
+/// Puts a store through every check. Each call of `connect` has to give another host's connection to one and the
+/// same store, which is empty at first. Dropping a connection without closing it stands for that host's death.
+///
+/// # Errors
+///
+/// With the store's own error, if it fails a call that should succeed.
+///
+/// # Panics
+///
+/// If the store gives a wrong result, with a message that says what was expected.
+pub async fn check<S: Store>(connect: impl AsyncFn() -> Result<S>) -> Result<()> {
+    let bench = Bench { a: Box::new(connect().await?), b: Box::new(connect().await?), base: base_workflow().await? };
+    macro_rules! check {
+        ($($case:path),* $(,)?) => {$(
+            $case(&bench).await?;
+            bench.clear().await?;
+        )*};
+    }
+    check!(
+        runs::journals_read_back_from_any_point,
+        runs::a_commit_out_of_step_changes_nothing,
+        runs::chunks_belong_to_their_run,
+        runs::a_deleted_run_leaves_nothing,
+        runs::lists_are_filtered_and_paged,
+        runs::runs_are_listed_in_the_order_begun,
+        runs::any_name_can_be_asked_for,
+        claims::a_run_has_one_owner,
+        claims::a_new_id_is_claimed_too,
+        claims::of_racing_claims_one_wins,
+        claims::due_runs_have_no_owner,
+        entries::entries_are_kept_in_byte_order,
+        entries::an_update_is_whole_or_absent,
+        entries::of_racing_updates_one_wins,
+        entries::versions_stay_while_pinned,
+        entries::collection_spares_what_is_being_pinned,
+    );
+    claims::closing_frees_claims_at_once(&bench, connect().await?).await?;
+    bench.clear().await?;
+    claims::only_a_dead_hosts_claims_lapse(&bench, connect().await?).await?;
+    bench.clear().await?;
+    bench.a.close().await;
+    bench.b.close().await;
+    Ok(())
+}
+
+/// Two hosts' connections.
+struct Bench {
+    a: Box<dyn Store>,
+    b: Box<dyn Store>,
+    base: Workflow,
+}
+
+async fn base_workflow() -> Result<Workflow> {
+    let host = Host::builder(MemoryStore::new()).cache(None).recover_unasked(false).build();
+    host.load(Source::memory("flow.yaml", "{ id: flow, steps: [{ id: nap, sleep: 1s }] }")).await
+}
+
+impl Bench {
+    /// A version with these blobs, named after the first. A store never looks inside them.
+    fn version(&self, blobs: &[&str]) -> Workflow {
+        let named = blobs.iter().map(|blob| (name(blob), bytes(blob))).collect();
+        Workflow::stored(self.base.plan().clone(), name(blobs[0]), named)
+    }
+
+    async fn clear(&self) -> Result<()> {
+        for (_, row) in self.a.list(&Filter { limit: usize::MAX, ..Filter::default() }).await? {
+            remove(&*self.a, &row.run).await?;
+        }
+        self.a.update(self.a.keys("").await?.into_iter().map(super::Change::remove).collect()).await?;
+        self.a.collect_garbage().await
+    }
+}
+
+fn bytes(text: &str) -> Bytes {
+    Bytes::copy_from_slice(text.as_bytes())
+}
+
+fn name(content: &str) -> Digest {
+    Digest::of(content.as_bytes())
+}
+
+/// A commit of the segment with that number, which holds the number as text.
+fn segment(run: &str, number: u32) -> Commit {
+    let row = Row {
+        run: run.into(),
+        workflow: "flow".into(),
+        version: name("plan"),
+        tenant: None,
+        status: Status::Running,
+        waiting: false,
+        wake_at: None,
+        updated_at: 1,
+    };
+    Commit { segments_before: number, ..Commit::new(row, bytes(&number.to_string())) }
+}
+
+/// Claims a run that has to be free.
+async fn take(store: &dyn Store, run: &str) -> Result<Arc<str>> {
+    let run = run.into();
+    assert!(!matches!(store.claim(&run, false).await?, Claim::Busy), "{run} has been released, so it must be free");
+    Ok(run)
+}
+
+/// Claims, commits and releases.
+async fn put(store: &dyn Store, commit: Commit) -> Result<()> {
+    let run = take(store, &commit.row.run).await?;
+    let committed = store.commit(Commit { is_last: true, ..commit }).await;
+    store.release(&run).await;
+    committed
+}
+
+async fn remove(store: &dyn Store, run: &str) -> Result<()> {
+    let run = take(store, run).await?;
+    store.delete(&run).await?;
+    store.release(&run).await;
+    Ok(())
+}

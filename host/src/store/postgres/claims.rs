@@ -1,0 +1,47 @@
+//! The run ids that this host has claimed, or is claiming or releasing.
+//!
+//! An id stays here until its release is through, even if the lease is lost meanwhile. So the host cannot claim it
+//! anew, and thereby lend the new claim to a driver that still works from the old one.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Standing {
+    /// No other host can know the id, so the database has not been told.
+    Private,
+    /// The database has the claim, or may have.
+    Recorded,
+    /// The database has the claim no more, or never granted it.
+    Void,
+}
+
+#[derive(Default)]
+pub(super) struct Claims(Mutex<HashMap<Arc<str>, Standing>>);
+
+impl Claims {
+    /// False if the id is here already.
+    pub(super) fn add(&self, run: &Arc<str>, standing: Standing) -> bool {
+        match self.0.lock().entry(run.clone()) {
+            Entry::Occupied(_) => return false,
+            Entry::Vacant(vacant) => vacant.insert(standing),
+        };
+        true
+    }
+
+    pub(super) fn get(&self, run: &str) -> Option<Standing> {
+        self.0.lock().get(run).copied()
+    }
+
+    /// Changes the standing of an id that is here, and returns the one that it had.
+    pub(super) fn set(&self, run: &str, standing: Standing) -> Option<Standing> {
+        self.0.lock().get_mut(run).map(|current| std::mem::replace(current, standing))
+    }
+
+    pub(super) fn forget(&self, run: &str) {
+        self.0.lock().remove(run);
+    }
+}

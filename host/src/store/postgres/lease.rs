@@ -1,0 +1,88 @@
+//! The one lease that all of a host's claims hang on. Only the database's clock decides when it runs out.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use tokio::sync::Mutex;
+use tokio::time::sleep;
+
+use super::database::Database;
+use crate::Result;
+
+/// A lease lasts ten seconds, so a dead host's claims are gone after eleven.
+const HEARTBEAT: Duration = Duration::from_secs(1);
+const HEARTBEAT_LIMIT: Duration = Duration::from_secs(4);
+
+pub(super) struct Lease {
+    /// A connection of its own, so that no long statement keeps the heartbeat waiting.
+    database: Database,
+    /// Its row in `hosts`; `None` from when it is lost until a new one is needed.
+    id: Mutex<Option<i64>>,
+    has_peers: AtomicBool,
+}
+
+impl Lease {
+    pub(super) fn new(database: Database) -> Self {
+        Self { database, id: Mutex::default(), has_peers: AtomicBool::new(false) }
+    }
+
+    /// The lease that the host has now, which is a new one if it has lost the last.
+    pub(super) async fn id(&self) -> Result<i64> {
+        let mut current = self.id.lock().await;
+        if let Some(id) = *current {
+            return Ok(id);
+        }
+        let id: i64 = rand::random();
+        self.database.query("INSERT INTO hosts VALUES ($1, lease_end()) ON CONFLICT DO NOTHING", &[&id]).await?;
+        Ok(*current.insert(id))
+    }
+
+    /// Stops renewing a lease, and ends it if the database can be reached. Either way its claims go.
+    pub(super) async fn give_up(&self, id: i64) {
+        if self.id.lock().await.take_if(|current| *current == id).is_some() {
+            let _ = self.database.try_once("SELECT end_lease($1)", &[&id], HEARTBEAT_LIMIT).await;
+        }
+    }
+
+    /// Gives up whatever lease the host has, and takes no other.
+    pub(super) async fn close(&self) {
+        let current = *self.id.lock().await;
+        if let Some(id) = current {
+            self.give_up(id).await;
+        }
+        self.database.close();
+    }
+
+    pub(super) fn has_peers(&self) -> bool {
+        self.has_peers.load(Ordering::Relaxed)
+    }
+
+    /// Renews this lease, and frees the claims of hosts that have not renewed theirs.
+    pub(super) async fn beat(&self) -> Result<()> {
+        let id = self.id().await?;
+        let rows = self.database.try_once("SELECT heartbeat($1)", &[&id], HEARTBEAT_LIMIT).await;
+        match super::first::<Option<i64>>(&rows.map_err(|trouble| self.database.explain(&trouble))?)?.flatten() {
+            Some(peers) => self.has_peers.store(peers > 0, Ordering::Relaxed),
+            None => {
+                tracing::warn!("this host was out of touch for too long, and its runs have gone to others");
+                self.give_up(id).await;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn keep(self: Arc<Self>) {
+        let mut was_in_touch = true;
+        loop {
+            sleep(HEARTBEAT).await;
+            let beaten = self.beat().await;
+            match &beaten {
+                Err(error) if was_in_touch => tracing::warn!(%error, "work waits until the database is back"),
+                Ok(()) if !was_in_touch => tracing::info!("the database is back"),
+                _ => {}
+            }
+            was_in_touch = beaten.is_ok();
+        }
+    }
+}
