@@ -1,7 +1,8 @@
 //! The types and imports of `step.wit` and `script.wit`.
 
 wasmtime::component::bindgen!({
-    path: ["../wit", "script-engine/wit"],
+    // Links, which `cargo package` replaces with copies.
+    path: ["wit/step.wit", "wit/script.wit"],
     inline: "
         package wasmstep:host;
         world guest {
