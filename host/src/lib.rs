@@ -8,6 +8,8 @@ mod clock;
 mod digest;
 mod engine;
 mod error;
+#[cfg(test)]
+mod fuzz;
 mod host;
 mod json;
 mod rehearsal;

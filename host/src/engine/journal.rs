@@ -4,6 +4,9 @@
 //! its content, into chunks that the run stores once. So a value that is carried from step to step, whole or
 //! nearly so, takes its room once. Segments and chunks are compressed, behind a checksum.
 
+#[cfg(test)]
+mod fuzz;
+
 use std::collections::HashSet;
 use std::mem;
 
@@ -20,6 +23,8 @@ const MIN_CHUNK: usize = 8 << 10;
 const AVERAGE_CHUNK: usize = 32 << 10;
 const MAX_CHUNK: usize = 128 << 10;
 const CHECKSUM: usize = 8;
+/// No byte of LZ4 stands for more than this, so a larger size is damage and gets no memory.
+const MAX_COMPRESSION: usize = 255;
 
 /// Below both of these, applying the facts again takes less time than a checkpoint would.
 const CHECKPOINT_FACTS: usize = 32;
@@ -194,7 +199,9 @@ fn seal(bytes: &[u8]) -> Bytes {
 
 fn unseal(sealed: &[u8]) -> Option<Vec<u8>> {
     let (checksum, packed) = sealed.split_at_checked(CHECKSUM)?;
-    (checksum == &Digest::of(packed).0[..CHECKSUM]).then(|| lz4_flex::block::decompress_size_prepended(packed).ok())?
+    let (size, block) = lz4_flex::block::uncompressed_size(packed).ok()?;
+    let is_sound = checksum == &Digest::of(packed).0[..CHECKSUM] && size / MAX_COMPRESSION <= block.len();
+    is_sound.then(|| lz4_flex::block::decompress(block, size).ok())?
 }
 
 pub(super) fn unreadable(run: &str) -> crate::Error {

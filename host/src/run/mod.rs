@@ -20,3 +20,5 @@ pub(crate) use fact::{Entry, Fact, Legacy, Start};
 pub(crate) use machine::{Command, Machine, Question, State, Task, WaitChoice};
 pub(crate) use record::History;
 pub(crate) use reuse::Survey;
+#[cfg(test)]
+pub(crate) use simulation::plans::random_plan;

@@ -24,6 +24,8 @@ use crate::Digest;
 pub(crate) use described::{Described, fit_plugin};
 pub use load::file_schema;
 pub(crate) use load::load;
+#[cfg(test)]
+pub(crate) use load::tests::load_source;
 #[cfg(feature = "cli")]
 pub(crate) use load::{cases, load_step};
 pub(crate) use outline::diff;

@@ -137,7 +137,7 @@ impl Machine {
     /// The one place where state changes. A fact that comes too late, such as the outcome of a step that was
     /// cancelled, changes nothing.
     pub(crate) fn apply(&mut self, Entry { at, fact }: Entry) {
-        if self.state.ended_at.is_some() {
+        if self.state.ended_at.is_some() || !self.is_possible(&fact) {
             return;
         }
         self.state.now = self.state.now.max(at);
@@ -259,6 +259,19 @@ impl Machine {
                 Move::Wake(path) => self.wake(&path),
                 Move::Settle(path) => self.settle(&path),
             }
+        }
+    }
+
+    /// A run starts once, and only a step's own code suspends, asks for approval or is tried again.
+    fn is_possible(&self, fact: &Fact) -> bool {
+        match fact {
+            Fact::Started(_) => self.state.events == 0,
+            Fact::Suspended { step, .. }
+            | Fact::NeedsApproval { step, .. }
+            | Fact::Failed { step, retry_at: Some(_), .. } => {
+                self.state.frames.get(step).is_some_and(|frame| matches!(frame.phase, Phase::Executing))
+            }
+            _ => true,
         }
     }
 

@@ -2,7 +2,7 @@
 //! run that nothing disturbed. `WASMSTEP_SIMULATIONS=1000000` sets the number of cases.
 
 mod audit;
-mod plans;
+pub(super) mod plans;
 mod world;
 
 use std::collections::{BTreeMap, HashSet};

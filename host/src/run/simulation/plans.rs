@@ -9,7 +9,7 @@ use crate::workflow::schema::{Schema, Schemas};
 
 pub(super) const TIMEOUT: u64 = 1_000_000;
 
-pub(super) fn random_plan(random: &mut SmallRng) -> Plan {
+pub(crate) fn random_plan(random: &mut SmallRng) -> Plan {
     let mut maker = Maker { random, nodes: Vec::new() };
     maker.node(|maker| maker.workflow(3, true));
     Plan { nodes: maker.nodes, triggers: Triggers::default() }
