@@ -114,6 +114,8 @@ fn only_what_can_pass_is_tried_again() {
         (completion(json!({ "content": null, "refusal": "not that" }), "stop"), "refused: not that", 1),
         (completion(json!({ "content": "" }), "content_filter"), "content filter", 1),
         (completion(json!({ "content": "Once upon a" }), "length"), "cut off", 2),
+        (reply(500, &[("x-should-retry", "false")], "for good"), "for good", 1),
+        (reply(400, &[("x-should-retry", "true")], "for now"), "for now", 2),
         (error(429, "requests", "slow down"), "slow down", 2),
         (reply(502, &[], "<h1>Bad gateway</h1>"), "Bad gateway", 2),
         (reply(200, &[], "<h1>Welcome</h1>"), "is `url` right?", 2),

@@ -2,6 +2,7 @@
 
 mod prune;
 mod reply;
+mod wrap;
 
 use std::sync::Arc;
 
@@ -48,12 +49,12 @@ pub(super) async fn chat(
         model: &llm.model,
         messages: messages(llm, prompt, &execution)?,
         tools: llm.tools.as_ref(),
-        response_format: schema.clone().map(|schema| Format::JsonSchema { name: "output", schema }),
+        response_format: schema.as_ref().map(wrap::schema).map(|schema| Format::JsonSchema { name: "output", schema }),
     };
     let message = ask(network, llm, &question, &execution).await?;
     let answer = match schema {
         _ if llm.tools.is_some() => message,
-        Some(schema) => prune::to_schema(&reply::json(&message)?, &schema),
+        Some(schema) => prune::to_schema(&wrap::value(reply::json(&message)?, &schema), &schema),
         None => Json::of(&reply::text(&message)?),
     };
     if answer.as_str().len() as u64 > execution.limits.output {

@@ -81,7 +81,8 @@ fn error(reply: &Reply) -> StepError {
     };
     // An empty account has the status of a rate limit, but waiting does not refill it.
     let is_broke = error["type"] == "insufficient_quota" || error["code"] == "insufficient_quota";
-    let may_pass = matches!(status, 200..300 | 408 | 409 | 429 | 500..) && !is_broke;
+    let advice = reply.header("x-should-retry").and_then(|advice| advice.parse().ok());
+    let may_pass = advice.unwrap_or(matches!(status, 200..300 | 408 | 409 | 429 | 500..) && !is_broke);
     StepError { permanent: !may_pass, retry_after: retry_after(reply), ..StepError::new(message) }
 }
 
