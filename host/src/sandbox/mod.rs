@@ -8,7 +8,7 @@ mod code;
 mod guest;
 mod http;
 mod llm;
-mod os;
+pub(crate) mod os;
 mod runtime;
 mod schedule;
 mod script;

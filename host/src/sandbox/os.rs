@@ -1,4 +1,5 @@
-//! What the sandbox asks of the operating system. Off Linux, some of it goes unanswered.
+//! What the host asks of the operating system. Off Linux, some of it goes unanswered.
+//! All other modules need only Unix.
 
 use std::fs::{self, DirBuilder, Permissions};
 use std::io;
@@ -14,6 +15,14 @@ pub(super) fn lower_priority() {
     // Elsewhere this would lower the whole process.
     #[cfg(target_os = "linux")]
     let _ = rustix::process::nice(5);
+}
+
+/// Ends each connection of this listener whose client has read nothing for that long.
+#[cfg(feature = "server")]
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables, reason = "only Linux has the option"))]
+pub(crate) fn end_stalled_connections(listener: &tokio::net::TcpListener, after: Duration) {
+    #[cfg(target_os = "linux")]
+    let _ = socket2::SockRef::from(listener).set_tcp_user_timeout(Some(after));
 }
 
 pub(super) fn thread_cpu() -> Duration {
