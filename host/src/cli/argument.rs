@@ -5,7 +5,7 @@ use std::io::{self, Read};
 
 use crate::host::call::MAX_VALUE;
 use crate::workflow::units::quoted;
-use crate::{ErrorCode, Json, Result};
+use crate::{ErrorCode, Json, JsonError, Result};
 
 /// `--input`.
 pub(super) fn input(argument: &str) -> Result<Json> {
@@ -31,8 +31,28 @@ fn read(flag: &str, argument: &str, code: ErrorCode) -> Result<Json> {
     let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0')).ok_or_else(|| {
         code.because(format!("{place} is not UTF-8 text (PowerShell's `>` writes UTF-16); save it as UTF-8"))
     })?;
-    Json::parse(text.trim_start_matches('\u{feff}'))
-        .map_err(|error| code.because(format!("{place} is not valid JSON: {error}{remedy}")))
+    let text = text.trim_start_matches('\u{feff}');
+    Json::parse(text).map_err(|error| {
+        let cause = likely_cause(text, &error).map(|cause| format!(" ({cause})")).unwrap_or_default();
+        code.because(format!("{place} is not valid JSON: {error}{cause}{remedy}"))
+    })
+}
+
+/// Names what people often put in a JSON file, where the parser only says what it expected.
+fn likely_cause(text: &str, error: &JsonError) -> Option<&'static str> {
+    let JsonError::Malformed(error) = error else { return None };
+    if text.trim().is_empty() {
+        return Some("it is empty");
+    }
+    let line_start: usize = text.split_inclusive('\n').take(error.line().checked_sub(1)?).map(str::len).sum();
+    let (before, rest) = text.split_at_checked(line_start + error.column().checked_sub(1)?)?;
+    match rest {
+        _ if rest.starts_with(['}', ']']) && before.trim_end().ends_with(',') => Some("remove the comma before it"),
+        _ if rest.starts_with("//") || rest.starts_with("/*") => Some("JSON has no comments"),
+        _ if rest.starts_with("```") => Some("remove the Markdown fence"),
+        _ if rest.starts_with("NaN") || rest.starts_with("Infinity") => Some("JSON has no NaN or Infinity"),
+        _ => None,
+    }
 }
 
 fn read_to_limit(source: impl Read) -> io::Result<Vec<u8>> {
@@ -46,5 +66,22 @@ fn remedy(flag: &str, argument: &str) -> String {
         format!("; to read that file, write {}", quoted(&format!("{flag} @{argument}")))
     } else {
         format!("; it arrived as {}. Write {flag} '{{\"key\": \"text\"}}', or {flag} @file", quoted(argument))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn common_slips_are_named() {
+        for (text, cause) in [
+            (" ", "it is empty"),
+            ("{\r\n  \"é\": 1,\r\n}", "remove the comma"),
+            ("// order\n{}", "no comments"),
+            ("```json\n{}\n```", "Markdown fence"),
+            ("[NaN]", "has no NaN"),
+        ] {
+            let message = super::input(text).unwrap_err().message;
+            assert!(message.contains(cause), "{message}");
+        }
     }
 }
