@@ -38,6 +38,7 @@ pub use plugins::{Plugin, PluginInfo, PluginKind};
 pub(crate) use registry::{Account, FRESH, Tenant, Tenants};
 pub use settings::{Quotas, TenantInfo, TenantSettings};
 pub(crate) use shares::Ticket;
+#[cfg(feature = "cli")]
 pub(crate) use vault::KEY_FILE;
 pub(crate) use vault::{KeySource, Vault};
 
