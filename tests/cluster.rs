@@ -93,12 +93,11 @@ fn a_busy_host_leaves_runs_to_an_idle_one() {
     let [idle, busy] = ["idle", "busy"].map(|name| serve(&project, &database.url, name));
     busy.deploy(json!({ "id": "spin", "steps": [{ "id": "s", "limits": { "time": "10m" }, "js": "for (;;);" }] }));
     busy.deploy(json!({ "id": "flow", "steps": [call("send", &site, "", json!({}))] }));
-    for _ in 0..=std::thread::available_parallelism().unwrap().get() {
-        busy.post("/v1/workflows/spin/runs?wait=1ms", "{}").json(202);
-    }
+    // A run whose caller waits stays where it is started.
+    let spin = || busy.post("/v1/workflows/spin/runs?wait=2s", "{}").json(202);
+    scope(|scope| (0..=std::thread::available_parallelism().unwrap().get()).for_each(|_| drop(scope.spawn(spin))));
     eventually("the idle host to take a run", || {
-        let run = busy.post("/v1/workflows/flow/runs", "{}").text;
-        let run: Value = serde_json::from_str(&run).unwrap();
+        let run = busy.post("/v1/workflows/flow/runs", "{}").json(202);
         eventually("the run to end", || {
             let reply = idle.get(&format!("/v1/runs/{}", run["runId"].as_str().unwrap()));
             (reply.status == 200).then(|| assert_eq!(reply.json(200)["status"], "success"))
@@ -203,8 +202,9 @@ fn three_hosts_under_load_outlive_kills_a_pause_and_a_crash_of_the_database() {
         replace(&mut hosts, 0);
 
         // Host b is stopped between two requests of one step, until another host has taken that step over.
-        hosts[1].post("/v1/workflows/twice/runs?wait=1ms", json!({ "runId": "held" })).json(202);
-        eventually("the first request", || (sent("/first") == ["host-b"]).then_some(()));
+        let start = hosts[1].request("POST", "/v1/workflows/twice/runs?wait=60s").body(r#"{"runId":"held"}"#);
+        scope.spawn(|| try_send(start.header("content-type", "application/json")));
+        assert_eq!(eventually("the first request", || sent("/first").pop()), "host-b");
         signal(&hosts[1], Signal::STOP);
         drop(closed);
         eventually("another host to take over", || sent("/second").pop());

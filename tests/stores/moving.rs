@@ -1,9 +1,10 @@
 //! Moving a store.
 
 use serde_json::json;
-use wasmstep::store::{Change, Claim, ReadFrom, transfer};
+use wasmstep::store::{Change, Commit, ReadFrom, StoredRun, transfer};
 use wasmstep::{ErrorCode, Filter, Host, Json, MemoryStore, PostgresStore, Source, SqliteStore, Status, Store};
 
+use super::segment;
 use crate::support::postgres::Database;
 use crate::support::{self, DONE, Project, SUSPENDED};
 
@@ -17,14 +18,12 @@ async fn fill(store: impl Store) -> Host {
     };
     let (short, long, unused) = (load("short", 1).await, load("long", 40).await, load("unused", 1).await);
     let large = Json::parse(json!({ "text": String::from_iter((0..40_000).map(|it| it.to_string())) }).to_string());
+    host.start(&long, large.unwrap()).id("long").settled().await.unwrap();
     for number in 0..300 {
         let id = format!("r{}", number * 7 % 300);
         host.start(&short, "{}".parse().unwrap()).id(&id).settled().await.unwrap();
         if number % 50 == 0 {
             host.cancel(&id).settled().await.unwrap();
-        }
-        if number == 100 {
-            host.start(&long, large.as_ref().unwrap().clone()).id("long").settled().await.unwrap();
         }
     }
     for _ in 0..39 {
@@ -55,19 +54,25 @@ async fn assert_same(from: &dyn Store, to: &dyn Store) {
 
 #[tokio::test]
 async fn a_move_that_was_cut_short_goes_on() {
-    let (from, to) = (fill(MemoryStore::new()).await, MemoryStore::new());
-    let (from, other, long) = (&**from.store(), to.connect(), "long".into());
+    let (host, to) = (fill(MemoryStore::new()).await, MemoryStore::new());
+    let (from, other, long) = (&**host.store(), to.connect(), "long".into());
 
     from.claim(&long, false).await.unwrap();
     assert_eq!(transfer(from, &to).await.unwrap_err().code, ErrorCode::RunActive);
     assert!(to.keys("").await.unwrap().is_empty());
     from.release(&long).await;
 
-    // This stops the move part of the way through.
-    assert!(matches!(other.claim(&long, false).await.unwrap(), Claim::Vacant));
+    // A claim in the target stops the move: first at the oldest run, which is left half written, then at the newest.
+    other.claim(&long, false).await.unwrap();
     assert_eq!(transfer(from, &to).await.unwrap_err().code, ErrorCode::RunActive);
-    assert!(!to.list(&Filter::default()).await.unwrap().is_empty());
+    let StoredRun { row, segments, .. } = from.read("long", ReadFrom::Segment(0)).await.unwrap().unwrap();
+    let workflow = Some(host.workflow_version(row.version).await.unwrap());
+    other.commit(Commit { row, workflow, segment: segments[0].clone(), ..segment(&long, 0) }).await.unwrap();
     other.release(&long).await;
+    other.claim(&"r293".into(), false).await.unwrap();
+    assert_eq!(transfer(from, &to).await.unwrap_err().code, ErrorCode::RunActive);
+    assert!(to.list(&Filter::default()).await.unwrap().len() > 1);
+    drop(other);
     assert!(!transfer(from, &to).await.unwrap().was_done);
     assert_same(from, &to).await;
 

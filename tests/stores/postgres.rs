@@ -11,9 +11,10 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use url::Url;
-use wasmstep::store::{Change, Claim, Commit, ReadFrom, Row};
-use wasmstep::{Digest, PostgresStore, Status, Store};
+use wasmstep::store::{Change, Claim, Commit, ReadFrom};
+use wasmstep::{PostgresStore, Store};
 
+use super::segment;
 use crate::support::postgres::{Database, Postgres, sql};
 use crate::support::{DONE, Project};
 
@@ -27,20 +28,6 @@ async fn refusal(url: &str) -> String {
 
 async fn claims(store: &PostgresStore, run: &Arc<str>) -> bool {
     !matches!(store.claim(run, false).await.unwrap(), Claim::Busy)
-}
-
-fn segment(run: &Arc<str>, segments_before: u32) -> Commit {
-    let (run, workflow, version, status) = (run.clone(), "flow".into(), Digest::of(b""), Status::Running);
-    Commit {
-        row: Row { run, workflow, version, tenant: None, status, waiting: false, wake_at: Some(0), updated_at: 0 },
-        segments_before,
-        workflow: None,
-        segment: segments_before.to_string().into(),
-        checkpoint: None,
-        chunks: Vec::new(),
-        changes: Vec::new(),
-        is_last: false,
-    }
 }
 
 #[tokio::test]

@@ -151,14 +151,12 @@ impl Session {
         if let Some(server) = &self.server {
             return vec!["--server".into(), server.clone()];
         }
-        match url::Url::parse(&self.db) {
-            _ if self.db == DEFAULT_DB && variable("WASMSTEP_DB").is_none() => Vec::new(),
+        let is_url = PostgresStore::is_url(&self.db);
+        match variable("WASMSTEP_DB") {
+            None if self.db == DEFAULT_DB => Vec::new(),
             // A URL may hold a password, so one that the environment keeps out of sight stays there.
-            Ok(_) if variable("WASMSTEP_DB").as_ref() == Some(&self.db) => Vec::new(),
-            Ok(mut url) if url.password().is_some() => {
-                let _ = url.set_password(Some("PASSWORD"));
-                vec!["--db".into(), url.into()]
-            }
+            Some(db) if is_url && db == self.db => Vec::new(),
+            _ if is_url => vec!["--db".into(), without_password(&self.db)],
             _ => vec!["--db".into(), self.db.clone()],
         }
     }
@@ -185,7 +183,23 @@ fn show_warnings() {
         tracing_subscriber::registry().with(only).with(lines.with_ansi(false).log_internal_errors(false)).try_init();
 }
 
+/// Masks a Postgres URL's password, whether it follows the user's name or is a parameter.
+fn without_password(url: &str) -> String {
+    let password = regex::Regex::new(r"(://[^:@]*:)[^@]*(@)|([?&]password=)[^&]*").expect("the pattern is valid");
+    password.replace_all(url, "${1}${3}PASSWORD${2}").into()
+}
+
 /// An environment variable. An empty one counts as unset.
 pub(super) fn variable(name: &str) -> Option<String> {
     std::env::var_os(name).map(|value| value.to_string_lossy().into_owned()).filter(|value| !value.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_password_is_masked_wherever_it_is() {
+        for url in ["postgres://me:{}@a:1,b:2/db", "postgres://me@a:1/db?password={}&port=1", "postgres://a:1/db"] {
+            assert_eq!(super::without_password(&url.replace("{}", "hun#t:e/r")), url.replace("{}", "PASSWORD"));
+        }
+    }
 }

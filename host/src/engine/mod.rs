@@ -187,14 +187,19 @@ impl Engine {
 
     /// Deletes a run if its row passes, and returns whether it did; `None` if the run has a live owner.
     pub(crate) async fn delete_if(&self, run: &Arc<str>, passes: impl Fn(&Row) -> bool) -> Result<Option<bool>> {
-        let deleted = match self.store.claim(run, false).await? {
+        let is_doomed = match self.store.claim(run, false).await? {
             Claim::Busy => return Ok(None),
             Claim::Vacant => Err(no_such_run(run)),
-            Claim::Held(stored) if passes(&stored.row) => self.store.delete(run).await.map(|()| true),
-            Claim::Held(_) => Ok(false),
+            Claim::Held(stored) => Ok(passes(&stored.row)),
         };
-        self.store.release(run).await;
-        deleted.map(Some)
+        // A task of its own gives the claim back even if the caller stops waiting.
+        let (store, run) = (self.store.clone(), run.clone());
+        let task = tokio::spawn(async move {
+            let deleted = if is_doomed == Ok(true) { store.delete(&run).await.map(|()| true) } else { is_doomed };
+            store.release(&run).await;
+            deleted.map(Some)
+        });
+        task.await.unwrap_or_else(|_| Err(stopped()))
     }
 
     /// Takes no more orders, gives steps that are under way `grace` to end, and writes what is left.

@@ -35,7 +35,7 @@ pub trait Store: Send + Sync + 'static {
     /// Makes this host the only owner of a run id, unless it has a live owner, this host included.
     ///
     /// `is_new` promises that the id was just made up, so that no run can have it and no other host can know it
-    /// before its first commit.
+    /// before its first commit. A call that is dropped before it returns must leave no claim.
     async fn claim(&self, run: &Arc<str>, is_new: bool) -> Result<Claim>;
 
     /// Gives a claim up. The claims of a host that dies must lapse by themselves.

@@ -29,8 +29,10 @@ CREATE TABLE runs (
   checkpoint    bytea
 );
 
-CREATE INDEX runs_by_status ON runs (status, position);
-CREATE INDEX runs_by_workflow ON runs (workflow, status, position);
+-- The conditions on `position` always hold. A query repeats one to choose that index: left to itself, the planner
+-- would look for a rare workflow's runs among all those of a status.
+CREATE INDEX runs_by_status ON runs (status, position) WHERE position > 0;
+CREATE INDEX runs_by_workflow ON runs (workflow, status, position) WHERE position <> 0;
 CREATE INDEX runs_by_tenant ON runs (tenant, status, position) WHERE tenant IS NOT NULL;
 CREATE INDEX runs_by_wake ON runs (wake_at) WHERE wake_at IS NOT NULL;
 CREATE INDEX runs_by_version ON runs (version);

@@ -60,8 +60,8 @@ pub(super) async fn list(database: &Database, filter: &Filter) -> Result<Vec<(u6
     }
     let narrowing = match (&filter.tenant, &filter.workflow) {
         (Some(_), _) => "tenant = $1 AND ($2::text IS NULL OR workflow = $2)",
-        (None, Some(_)) => "$1::text IS NULL AND workflow = $2",
-        (None, None) => "$1::text IS NULL AND $2::text IS NULL",
+        (None, Some(_)) => "$1::text IS NULL AND workflow = $2 AND position <> 0",
+        (None, None) => "$1::text IS NULL AND $2::text IS NULL AND position > 0",
     };
     let query = format!(
         "SELECT found.* FROM unnest($3::text[]) AS wanted, LATERAL (
