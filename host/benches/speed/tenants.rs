@@ -46,7 +46,7 @@ impl Platform {
         let (platform, next) = (self.clone(), Arc::new(AtomicUsize::new(0)));
         let work = move || {
             let (platform, tenant) = (platform.clone(), next.fetch_add(1, Relaxed) % tenants);
-            async move { assert_eq!(platform.run(&tenant.to_string()).await.status, Status::Success) }
+            async move { assert_eq!(platform.run(&tenant.to_string()).await.error, None) }
         };
         closed_loop(callers, span, work).await
     }

@@ -104,7 +104,7 @@ impl Scheduler {
         if !pace.computes.load(Relaxed) {
             let ended = tokio::select! {
                 biased;
-                ended = self.run_here(&mut task, pace) => ended,
+                ended = self.run_here(&mut task, pace, tenant) => ended,
                 () = time.expiry() => return None,
             };
             if ended.is_some() {
@@ -118,12 +118,18 @@ impl Scheduler {
     }
 
     /// Polls the task in place until it ends, or has computed too long for that.
-    async fn run_here<T>(&self, task: &mut Task<T>, pace: &Pace) -> Option<T> {
+    async fn run_here<T>(&self, task: &mut Task<T>, pace: &Pace, tenant: &Tenant) -> Option<T> {
         let mut waited = false;
         poll_fn(|context| {
             let (_ticking, began) = (self.ticker.keep_ticking(), Instant::now());
+            // By the wall clock, a quick step that a neighbour kept off its core would be sent to queue behind that
+            // neighbour. The thread's own clock costs a system call, which only tenants' steps are worth.
+            let cpu_before = tenant.is_some().then(os::thread_cpu);
             let poll = task.work.poll_unpin(context);
-            task.cpu += began.elapsed();
+            if poll.is_pending() {
+                task.cpu +=
+                    cpu_before.map_or_else(|| began.elapsed(), |before| os::thread_cpu().saturating_sub(before));
+            }
             waited |= poll.is_pending();
             pace.record(waited, false);
             match poll {
