@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use serde_json::{Value, json};
-use wasmstep::{MemoryStore, SqliteStore};
+use wasmstep::{MemoryStore, PostgresStore, SqliteStore, Store};
 
 use super::{Platform, builder, failure, json_of, plugin_node, refusal, result};
+use crate::support::postgres::Database;
 use crate::support::site::{Site, reply};
 
 fn instant() -> Value {
@@ -47,12 +48,24 @@ async fn only_an_accepted_start_uses_up_a_run() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn hosts_that_share_a_store_accept_exactly_the_quota() {
+async fn hosts_that_share_a_file_accept_exactly_the_quota() {
+    let folder = tempfile::tempdir().unwrap();
+    share_a_quota(async || SqliteStore::open(folder.path().join("state.db")).unwrap()).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Postgres"]
+async fn hosts_that_share_a_database_accept_exactly_the_quota() {
+    let database = Database::new();
+    share_a_quota(async || PostgresStore::connect(&database.url).await.unwrap()).await;
+}
+
+async fn share_a_quota<S: Store>(connect: impl AsyncFn() -> S) {
     const QUOTA: usize = 400;
     keep_clear_of_midnight();
-    let (folder, mut hosts) = (tempfile::tempdir().unwrap(), Vec::new());
+    let mut hosts = Vec::new();
     for _ in 0..4 {
-        let store = SqliteStore::open(folder.path().join("state.db")).unwrap();
+        let store = connect().await;
         hosts.push(Platform::on(builder(store), instant(), json!({ "limits": { "runsPerDay": QUOTA } })).await);
     }
     // This one goes quiet with most of its share unused.
@@ -70,6 +83,13 @@ async fn hosts_that_share_a_store_accept_exactly_the_quota() {
     join_all(hosts[1..].iter().cycle().take(24).map(until_refused)).await;
     until_refused(&hosts[0]).await;
     assert_eq!(accepted.into_inner(), QUOTA);
+
+    hosts[1].acme().delete().await.unwrap();
+    for platform in &hosts {
+        refusal(platform.start("acme", json!({})).await, "not_found");
+    }
+    let keys = hosts[0].host.store().keys("").await.unwrap();
+    assert!(!keys.iter().any(|key| key.contains("acme")), "{keys:?}");
 }
 
 #[tokio::test]

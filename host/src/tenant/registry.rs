@@ -9,7 +9,7 @@ use bytes::Bytes;
 use futures::future::join_all;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::ledger::CpuToday;
 use super::plugins::{self, Shelf};
@@ -23,12 +23,13 @@ const RECORDS: &str = "tenant/";
 const STAMP: &str = "tenants-stamp";
 
 const TICK: Duration = Duration::from_millis(200);
+const CLOSE_PATIENCE: Duration = Duration::from_secs(2);
 
 /// No copy is used for longer than this after it was last known to be current.
 pub(crate) const FRESH: Duration = Duration::from_secs(1);
 
 /// How many entries one write removes, so that it keeps no run's commit waiting for long.
-pub(super) const PAGE: usize = 1024;
+const PAGE: usize = 1024;
 
 pub(crate) struct Tenants {
     pub(super) store: Arc<dyn Store>,
@@ -256,10 +257,14 @@ impl Tenants {
 
     /// Does the last of the upkeep. Called once no run is being driven.
     pub(crate) async fn close(&self) {
-        if !std::mem::replace(&mut *self.closed.lock().await, true) {
-            self.tidy().await.unwrap_or_else(complain);
-            self.presence.give_up(&*self.store).await;
-        }
+        let last_round = async {
+            if !std::mem::replace(&mut *self.closed.lock().await, true) {
+                self.tidy().await.unwrap_or_else(complain);
+                self.presence.give_up(&*self.store).await;
+            }
+        };
+        // A store that is out of reach must not keep the host from leaving.
+        timeout(CLOSE_PATIENCE, last_round).await.unwrap_or_default();
     }
 
     async fn round(self: &Arc<Self>) -> Result<()> {
