@@ -25,7 +25,7 @@ fn a_run_is_started_answered_and_read() {
     let started = project.cli(&["run", "flow.json", "--id", id, "--input", r#"{"z":18446744073709551617,"a":1}"#]);
     assert_eq!(started.json(SUSPENDED)["steps"]["first"]["status"], "success");
     assert!(started.stdout.contains(r#"{"z":18446744073709551617,"a":1}"#) && started.stderr.contains("first | "));
-    server.get("/v1/workflows/flow").json(200);
+    server.get("/v1/workflows/flow").json(404);
 
     project.cli(&["resume", id, "--data", "{}"]).refused("ambiguous_wait");
     project.cli(&["resume", id, "--data", "{}", "--step", "first"]).refused("not_waiting");

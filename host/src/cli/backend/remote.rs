@@ -16,7 +16,6 @@ use tokio_util::sync::CancellationToken;
 
 use super::client::{Call, Client};
 use super::{Backend, Order};
-use crate::cli::output::tell;
 use crate::cli::progress::Progress;
 use crate::{
     Digest, Error, ErrorCode, Event, EventKind, Filter, Host, IssuedToken, Json, Page, Preview, Result, Run, Scope,
@@ -37,6 +36,8 @@ pub(in crate::cli) struct Remote {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct NewRun {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    source: Option<Source>,
     input: Json,
     run_id: Option<String>,
     tenant: Option<String>,
@@ -55,9 +56,12 @@ impl Remote {
     async fn submit(&self, order: Order) -> Result<Run> {
         let call = match order {
             Order::Start { workflow, input, id, tenant } => {
-                self.deploy_if_changed(&workflow).await?;
-                let call = self.client.call(Method::POST, &["workflows", workflow.id(), "runs"]);
-                call.json(&NewRun { input, run_id: id, tenant })
+                // A token that may only start runs can run what is deployed. A draft is sent, and replaces nothing.
+                let (path, source): (&[&str], _) = match self.is_deployed(&workflow).await? {
+                    true => (&["workflows", workflow.id(), "runs"], None),
+                    false => (&["runs"], workflow.source().cloned()),
+                };
+                self.client.call(Method::POST, path).json(&NewRun { source, input, run_id: id, tenant })
             }
             Order::Answer { run, answer, wait, step } => {
                 let wait = match wait {
@@ -76,21 +80,16 @@ impl Remote {
         call.reply().await
     }
 
-    /// So a token that may only start runs can run the file that is deployed.
-    async fn deploy_if_changed(&self, workflow: &Workflow) -> Result<()> {
+    async fn is_deployed(&self, workflow: &Workflow) -> Result<bool> {
         #[derive(Deserialize)]
         struct Deployed {
             version: Digest,
         }
         match self.client.call(Method::GET, &["workflows", workflow.id()]).reply().await {
-            Ok(Deployed { version }) if version == workflow.version() => return Ok(()),
-            Ok(_) | Err(Error { code: ErrorCode::NotFound, .. }) => {}
-            Err(error) => return Err(error),
+            Ok(Deployed { version }) => Ok(version == workflow.version()),
+            Err(Error { code: ErrorCode::NotFound, .. }) => Ok(false),
+            Err(error) => Err(error),
         }
-        let Preview { version, .. } = self.deploy(workflow, false).await?;
-        self.progress.clear();
-        tell(&format!("Deployed {} version {:.12}.", workflow.id(), version.to_string()));
-        Ok(())
     }
 
     async fn events_after(&self, run: &str, after: u64, follow: bool) -> Result<BoxStream<'static, Result<Event>>> {
