@@ -1,5 +1,5 @@
 /** A real server for all the tests, with the workflows beside this file, and a mock for their requests. */
-import { spawn } from "node:child_process";
+import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
@@ -7,14 +7,17 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
+import { promisify } from "node:util";
 import { test as base, expect } from "@playwright/test";
 
 export const TOKEN = "a+token/for=the-tests";
 const BINARY = process.env.WASMSTEP_BINARY ?? join(import.meta.dirname, "../../../target/debug/wasmstep");
+const ENV = { ...process.env, WASMSTEP_TOKEN: TOKEN };
 const WORKFLOWS = join(import.meta.dirname, "workflows");
 
 class Server {
-  constructor(url, received) {
+  constructor(url, folder, received) {
+    this.folder = folder;
     this.url = url;
     /** The requests that steps have sent, as `[path, body]`. */
     this.received = received;
@@ -27,6 +30,12 @@ class Server {
     const said = await reply.text();
     expect(reply.ok, said).toBe(true);
     return said;
+  }
+
+  async deploy(workflow) {
+    const file = join(this.folder, `${workflow.id}.json`);
+    writeFileSync(file, JSON.stringify(workflow));
+    await promisify(execFile)(BINARY, ["deploy", file, "--server", this.url], { env: ENV });
   }
 
   async start(workflow, input = "{}", tenant = null) {
@@ -72,13 +81,13 @@ export const test = base.extend({
       }
       const child = spawn(BINARY, ["serve", "--json", "--db", "state.db", "--listen", "127.0.0.1:0", ...files], {
         cwd: folder,
-        env: { ...process.env, WASMSTEP_TOKEN: TOKEN },
+        env: ENV,
       });
       const [log, exit] = [text(child.stderr), once(child, "exit")];
       const { value = "{}" } = await createInterface(child.stdout)[Symbol.asyncIterator]().next();
       const { url } = JSON.parse(value);
       if (!url) throw new Error(`the server did not start: ${value} ${await log}`);
-      await use(new Server(url, received));
+      await use(new Server(url, folder, received));
       child.kill();
       await exit;
       mock.close();

@@ -38,12 +38,14 @@ interface Reading<T> {
   live?: boolean | ((data: T) => boolean);
   /** It is read again when this changes, and what was read before stays meanwhile. */
   version?: string;
+  /** What to show until the first reply. */
+  known?: T;
   enabled?: boolean;
   decode?: (text: string) => T;
 }
 
 export function useApi<T>(path: string[], reading: Reading<T> = {}): UseQueryResult<T> {
-  const { params, live = false, version, enabled, decode = parse<T> } = reading;
+  const { params, live = false, version, known, enabled, decode = parse<T> } = reading;
   const url = address(path, params);
   return useQuery({
     queryKey: [secret(), url, version],
@@ -54,7 +56,7 @@ export function useApi<T>(path: string[], reading: Reading<T> = {}): UseQueryRes
     },
     select: ({ value }) => value,
     placeholderData: (before, query) =>
-      query?.queryKey[0] === secret() && query.queryKey[1] === url ? before : undefined,
+      query?.queryKey[0] === secret() && query.queryKey[1] === url ? before : known && { value: known, took: 0 },
     refetchInterval: ({ state: { data } }) => {
       const isLive = typeof live === "boolean" ? live : data !== undefined && live(data.value);
       return isLive && Math.max(SHORTEST_PAUSE, REST * (data?.took ?? 0));

@@ -1,5 +1,5 @@
 /** The controls for single values. Their markup is that of the plain page behind a link, so one stylesheet serves both. */
-import { type FieldProps, getSchemaType, type RJSFSchema } from "@rjsf/utils";
+import { getSchemaType, type RJSFSchema } from "@rjsf/utils";
 import { type ChangeEvent, type ReactNode, useId, useState } from "react";
 import { parse } from "../json.ts";
 import { Text } from "../parts/basics.tsx";
@@ -143,12 +143,19 @@ export function optionsOf(schema: RJSFSchema, name: string): Option[] | undefine
     : undefined;
 }
 
-export function Control({ schema, name, required, formData, fieldPathId: { path }, onChange }: FieldProps): ReactNode {
+interface Props extends Omit<ControlProps, "label"> {
+  schema: RJSFSchema;
+  name: string;
+  /** Where it is in the form's value. */
+  path: (string | number)[];
+}
+
+export function Control({ schema, name, path, required, value, set }: Props): ReactNode {
   const isWhole = path.length === 0;
   const isItem = typeof path.at(-1) === "number";
   const type = getSchemaType(schema);
-  const isNeeded = isWhole ? (type ?? "object") !== "object" : Boolean(required) || isItem;
-  const title = schema.title ?? (isItem ? `item ${Number(path.at(-1)) + 1}` : name || "value");
+  const isNeeded = isWhole ? (type ?? "object") !== "object" : required || isItem;
+  const title = schema.title ?? (isItem ? `item ${Number(path.at(-1)) + 1}` : name);
   const label = (
     <>
       <span className="name">
@@ -166,8 +173,8 @@ export function Control({ schema, name, required, formData, fieldPathId: { path 
   const props = {
     label,
     required: isNeeded && (isItem || path.length < 2),
-    value: formData,
-    set: (value: unknown) => onChange(value, path),
+    value,
+    set,
   };
   const options = optionsOf(schema, name);
   if (options) return <Choice {...props} options={options} />;

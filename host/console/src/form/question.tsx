@@ -48,7 +48,7 @@ export function Question({ wait, send }: { wait: Wait; send?: (json: string) => 
         !isEmpty(payload) && <Value title="Details" value={payload} />
       )}
       {send ? (
-        <SchemaForm schema={wait.schema} action="Send answer" send={send} />
+        <SchemaForm schema={wait.schema} noun="answer" action="Send answer" send={send} />
       ) : (
         <p className="aside">
           To answer, sign in with a token that has the scope <code>run</code>.

@@ -15,7 +15,7 @@ const DEEPEST = 5;
 const Standard = getDefaultRegistry().fields.SchemaField as ComponentType<FieldProps>;
 
 /** A key that is only `required` gets a field too. Keys that the schema does not name are added as JSON. */
-function withAllFields({ additionalProperties: _, patternProperties: __, ...schema }: RJSFSchema): RJSFSchema {
+export function withAllFields({ additionalProperties: _, patternProperties: __, ...schema }: RJSFSchema): RJSFSchema {
   const unlisted = (schema.required ?? []).filter((name) => !Object.hasOwn(schema.properties ?? {}, name));
   if (!unlisted.length) return schema;
   return {
@@ -25,19 +25,49 @@ function withAllFields({ additionalProperties: _, patternProperties: __, ...sche
   };
 }
 
-function hasParts(schema: RJSFSchema): boolean {
+export function hasParts(schema: RJSFSchema, name: string): boolean {
+  if (optionsOf(schema, name)) return false;
   if (schema.oneOf || schema.anyOf) return true;
   if (getSchemaType(schema) === "array") return isObject(schema.items) && !schema.prefixItems;
   return getSchemaType(schema) === "object" && Object.keys(schema.properties ?? {}).length > 0;
 }
 
+/** An optional group or list whose last value is taken away is left out again, as it was at first. */
+function leavingOutWhenEmpty({
+  required,
+  formData,
+  fieldPathId: { path },
+  onChange,
+}: FieldProps): FieldProps["onChange"] {
+  if (required || typeof path.at(-1) !== "string") return onChange;
+  return (value, changed, ...rest) => {
+    const depth = changed.length - path.length;
+    const isLastField =
+      depth === 1 &&
+      value === undefined &&
+      isObject(formData) &&
+      toJson({ ...formData, [String(changed.at(-1))]: undefined }) === "{}";
+    const isLastItem = depth === 0 && Array.isArray(value) && !value.length;
+    return isLastField || isLastItem ? onChange(undefined, path) : onChange(value, changed, ...rest);
+  };
+}
+
 function SchemaField(props: FieldProps): ReactNode {
-  const { registry, formData, fieldPathId, name } = props;
+  const {
+    registry,
+    formData,
+    fieldPathId: { path },
+    name,
+    required = false,
+    onChange,
+  } = props;
   const schema = withAllFields(
     isObject(props.schema) ? registry.schemaUtils.retrieveSchema(props.schema, formData) : {},
   );
-  const isLaidOut = hasParts(schema) && !optionsOf(schema, name) && fieldPathId.path.length < DEEPEST;
-  return isLaidOut ? <Standard {...props} schema={schema} /> : <Control {...props} schema={schema} />;
+  if (hasParts(schema, name) && path.length < DEEPEST) {
+    return <Standard {...props} schema={schema} onChange={leavingOutWhenEmpty(props)} />;
+  }
+  return <Control {...{ schema, name, path, required }} value={formData} set={(value) => onChange(value, path)} />;
 }
 
 const button =

@@ -26,12 +26,13 @@ const around = ({ x, y, width, height }: Point & Size): CSSProperties => ({
   height,
 });
 
-/** Rounds each bend. */
+/** Leaves and reaches each point straight down. */
 function curve(points: Point[]): string {
   const parts = points.map(({ x, y }, index) => {
-    const next = points[index + 1];
-    if (index === 0) return `M${x} ${y}`;
-    return next ? `Q${x} ${y} ${(x + next.x) / 2} ${(y + next.y) / 2}` : `L${x} ${y}`;
+    const before = points[index - 1];
+    if (!before) return `M${x} ${y}`;
+    const middle = (before.y + y) / 2;
+    return `C${before.x} ${middle} ${x} ${middle} ${x} ${y}`;
   });
   return parts.join("");
 }

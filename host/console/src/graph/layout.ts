@@ -29,7 +29,7 @@ export interface Drawing extends Size {
 
 const STEP: Size = { width: 176, height: 46 };
 export const HEADER = 34;
-const LONGEST_LABEL = 150;
+const LONGEST_LABEL = STEP.width;
 const ASIDES: Record<string, string> = { onError: "on error", undo: "undo", notify: "notify" };
 
 const isAside = ({ role }: OutlineList): boolean => role in ASIDES;
@@ -77,10 +77,16 @@ class Sketch {
   }
 
   finish(): Drawing {
-    layout(this.graph);
+    // The arms of a branch stay in the order in which they are tried.
+    layout(this.graph, { disableOptimalOrderHeuristic: true });
+    const end = (name: string, side: number): Point => {
+      const { x, y, height } = this.graph.node(name);
+      return { x, y: y + (side * height) / 2 };
+    };
     const arrows = this.graph.edges().map((edge): Arrow => {
       const { points, aside, text, x, y, width, height } = this.graph.edge(edge);
-      return { points, isAside: aside, hasHead: edge.w !== JOIN, label: text && { text, x, y, width, height } };
+      const way = [end(edge.v, 1), ...points.slice(1, -1), end(edge.w, -1)];
+      return { points: way, isAside: aside, hasHead: edge.w !== JOIN, label: text && { text, x, y, width, height } };
     });
     const boxes = this.boxes.map((box) => ({ ...box, x: this.graph.node(box.path).x, y: this.graph.node(box.path).y }));
     const { width = 0, height = 0 } = this.graph.graph();

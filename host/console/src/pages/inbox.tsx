@@ -32,10 +32,18 @@ export function Answer({ run, wait, onSent }: { run: Run; wait: Wait; onSent?: (
   return <Question key={wait.id} wait={wait} send={useMay("run") ? send : undefined} />;
 }
 
-function Chosen({ runId, waitId, next }: { runId: string; waitId: string; next?: string }): ReactNode {
+interface ChosenProps {
+  runId: string;
+  waitId: string;
+  /** The run as the list has it, if it does. */
+  listed?: Run;
+  next?: string;
+}
+
+function Chosen({ runId, waitId, listed, next }: ChosenProps): ReactNode {
   const [isSent, setSent] = useState(false);
   return (
-    <Loaded query={useRun(runId)}>
+    <Loaded query={useRun(runId, listed)}>
       {(run) => {
         const wait = run.waits.find(({ id }) => id === waitId);
         const toRun = (
@@ -128,7 +136,13 @@ function Waits({ list }: { list: RunList }): ReactNode {
           <a className="back" href={here({ run: undefined, wait: undefined })}>
             ← All waits
           </a>
-          <Chosen key={waitId} runId={runId} waitId={waitId} next={next} />
+          <Chosen
+            key={waitId}
+            runId={runId}
+            waitId={waitId}
+            listed={list.runs.find((run) => run.runId === runId)}
+            next={next}
+          />
         </article>
       )}
     </div>

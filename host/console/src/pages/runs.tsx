@@ -7,8 +7,8 @@ import { duration } from "../parts/format.ts";
 import { Filter, Heading, Loaded, Pager, Search, Table } from "../parts/page.tsx";
 import { link, useRoute } from "../route.ts";
 
-export const useRun = (id: string): UseQueryResult<Run> =>
-  useApi<Run>(["runs", id], { params: { steps: "false" }, live: (run) => !isFinished(run.status) });
+export const useRun = (id: string, known?: Run): UseQueryResult<Run> =>
+  useApi<Run>(["runs", id], { params: { steps: "false" }, known, live: (run) => !isFinished(run.status) });
 
 export const useWorkflows = (): UseQueryResult<{ workflows: Deployment[] }> => useApi(["workflows"]);
 

@@ -30,7 +30,8 @@ function Row({ workflow }: { workflow: Deployment }): ReactNode {
         )}
       </td>
       <td>
-        {schedule && <span className="tag">{schedule.cron}</span>} {webhook && <span className="tag">webhook</span>}
+        {schedule && <span className="tag mono">{schedule.cron}</span>}
+        {webhook && <span className="tag">webhook</span>}
       </td>
       <td className="mono aside">{shortVersion(version)}</td>
       <td className="aside">
@@ -75,7 +76,7 @@ function Start({ workflow }: { workflow: Detail }): ReactNode {
   return (
     <section className="card stack" aria-label="Start a run">
       <h2>Start a run</h2>
-      <SchemaForm schema={workflow.input ?? {}} action="Start run" send={start}>
+      <SchemaForm schema={workflow.input ?? {}} noun="input" action="Start run" send={start}>
         {tenants.length > 0 && (
           <label>
             <span className="name">For the tenant</span> <small>optional</small>
