@@ -53,7 +53,7 @@ function Box({ box, ...graph }: GraphProps & { box: Drawing["boxes"][number] }):
       <a
         href={graph.linkTo(path)}
         aria-current={graph.selected === path}
-        title={node.description}
+        title={node.description ?? node.id}
         style={within && { height: HEADER }}
       >
         <strong>

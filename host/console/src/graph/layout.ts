@@ -46,13 +46,17 @@ class Sketch {
     return nodes.reduce((before, node, index) => {
       const path = this.place(outer, node);
       if (before) this.connect(before, path, index ? undefined : label, aside);
-      this.asides(path, path, node);
+      this.asides(path, node);
       return path;
     }, from);
   }
 
-  asides(path: string, from: string | undefined, node: Outline): void {
-    for (const list of node.lists?.filter(isAside) ?? []) this.chain(path, list.nodes, from, ASIDES[list.role], true);
+  private asides(path: string, node: Outline): void {
+    for (const list of node.lists?.filter(isAside) ?? []) {
+      const last = this.chain(path, list.nodes, path, ASIDES[list.role], true);
+      // An edge that is not drawn keeps them above the place where the arms meet, and out of the arms' way.
+      if (last && this.graph.hasNode(JOIN)) this.graph.setEdge(last, JOIN, { isUnseen: true });
+    }
   }
 
   arms(outer: string, lists: OutlineList[]): void {
@@ -83,7 +87,8 @@ class Sketch {
       const { x, y, height } = this.graph.node(name);
       return { x, y: y + (side * height) / 2 };
     };
-    const arrows = this.graph.edges().map((edge): Arrow => {
+    const seen = this.graph.edges().filter((edge) => !this.graph.edge(edge).isUnseen);
+    const arrows = seen.map((edge): Arrow => {
       const { points, aside, text, x, y, width, height } = this.graph.edge(edge);
       const way = [end(edge.v, 1), ...points.slice(1, -1), end(edge.w, -1)];
       return { points: way, isAside: aside, hasHead: edge.w !== JOIN, label: text && { text, x, y, width, height } };
