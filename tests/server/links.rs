@@ -40,11 +40,11 @@ fn looking_uses_nothing_up_and_the_form_answers_once() {
     let page = visitor.get(&format!("{link}?approved=true"));
     assert_eq!(page.headers["referrer-policy"], "no-referrer");
     for shown in
-        ["&lt;script&gt;alert(&quot;x&quot;)", "&lt;b&gt;", "12.5", "&lt;Amount&gt;", "Reject", "<form method=post>"]
+        ["&lt;script&gt;alert(&quot;x&quot;)", "&lt;b&gt;", "12.5", "&lt;Amount&gt;", "Reject", "<form method=post"]
     {
         assert!(page.text(200).contains(shown), "{shown}");
     }
-    assert!(!page.text.contains("<script"));
+    assert_eq!(page.text.matches("<script").count(), 1, "only the console's own");
 
     submit(&visitor, &link, "").text(400);
     let refused = submit(&visitor, &link, "approved=true&amount=500&note=%3C%2Ftextarea%3Ekept");

@@ -55,7 +55,7 @@ test("runs are filtered and paged", async ({ page, open, server }) => {
 });
 
 test("a large foreach is one node, and any of its steps can be reached", async ({ page, open, server }) => {
-  const rows = Number(process.env.ROWS ?? 2000);
+  const rows = 2000;
   await open(`runs/${(await server.start("import", `{"rows":${rows}}`)).runId}`);
   await region(page, "Graph")
     .getByRole("link", { name: `check js · ×${rows.toLocaleString("en")}` })
