@@ -18,10 +18,20 @@ export function write(value: unknown): string {
 
 function plain(key: string, value: unknown): unknown {
   if (typeof value === "bigint") return JSON.rawJSON(String(value));
+  if (typeof value === "string") return value.length > PIECE ? JSON.rawJSON(quoteInPieces(value)) : value;
   const what = unfit(value);
   if (what === undefined) return value;
   const message = `${key ? `\`${key}\`` : "the value"} is ${what}, which JSON cannot hold`;
   throw Object.assign(new TypeError(message), { permanent: true });
+}
+
+const PIECE = 1 << 15;
+
+/** To quote a string the engine reserves many times its size, which for 2 MB is past the default memory limit. */
+function quoteInPieces(text: string): string {
+  let quoted = '"';
+  for (let at = 0; at < text.length; at += PIECE) quoted += JSON.stringify(text.slice(at, at + PIECE)).slice(1, -1);
+  return `${quoted}"`;
 }
 
 function unfit(value: unknown): string | undefined {

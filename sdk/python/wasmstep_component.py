@@ -31,7 +31,7 @@ class Step(exports.Step):
             return _output(STEP.run(Context(_json.read(input))))
         except PermanentError as error:
             raise _failure(str(error), permanent=True) from None
-        except Exception as error:
+        except BaseException as error:  # noqa: BLE001 - one that escaped would trap, and lose its message.
             traceback.print_exc()
             raise _failure(f"{type(error).__name__}: {error}", permanent=False) from None
         finally:

@@ -42,7 +42,11 @@ fn act(input: Json) -> Result<Json> {
         }
         "fail" if ctx::info().attempt == 1 => {
             ctx::retry_after(Duration::from_millis(300));
-            return Err(if config.permanent { Error::permanent("told to fail ✗") } else { "told to fail ✗".into() });
+            return Err(if config.permanent {
+                Error::permanent("told to fail ✗")
+            } else {
+                "told to fail ✗".into()
+            });
         }
         "panic" => panic!("told to panic"),
         "random" => RandomState::new().hash_one(()).into(),
