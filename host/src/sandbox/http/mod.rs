@@ -51,7 +51,7 @@ impl WasiHttpHooks for Outbound {
         options: Option<RequestOptions>,
         _: Done,
     ) -> Box<dyn Future<Output = Result<(http::Response<WasiBody>, Done), Error>> + Send> {
-        let (head, body) = request.into_parts();
+        let (head, mut body) = request.into_parts();
         let (method, url) = message::label(&head);
         let head = Request::from_head(head, options.unwrap_or_default());
         let (log, place) = (self.log.clone(), self.session.as_ref().map(Session::get_in_line));
@@ -59,12 +59,16 @@ impl WasiHttpHooks for Outbound {
             let reply = match (head, place) {
                 (Err(problem), _) => Err(problem),
                 (Ok(head), None) => Err(session::no_rule_for(&head)),
-                (Ok(head), Some(place)) => place.exchange(head, body).await,
+                (Ok(head), Some(place)) => place.exchange(head, &mut body).await,
             };
             match reply {
                 Ok(reply) => Ok((response(reply)?, Box::new(async { Ok(()) }) as Done)),
                 Err(problem) => {
                     log.failed_request(method, url, &problem);
+                    if !matches!(problem.kind, Kind::RequestTooLarge | Kind::CutOff) {
+                        // jco's engine aborts, with nothing to catch, when a body's stream closes under it.
+                        while let Some(Ok(_)) = body.frame().await {}
+                    }
                     Err(problem.into())
                 }
             }

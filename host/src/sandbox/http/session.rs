@@ -110,7 +110,7 @@ impl Session {
         }
     }
 
-    async fn read(&self, mut upload: WasiBody) -> Result<Bytes, Problem> {
+    async fn read(&self, upload: &mut WasiBody) -> Result<Bytes, Problem> {
         let mut body = self.sender.allowance.body(Kind::RequestTooLarge);
         while let Some(frame) = upload.frame().await {
             let frame = frame.map_err(|_| Kind::CutOff.because("the step did not finish the request's body"))?;
@@ -148,7 +148,7 @@ impl Session {
 }
 
 impl Place {
-    pub(super) async fn exchange(mut self, mut request: Request, body: WasiBody) -> Result<Reply, Problem> {
+    pub(super) async fn exchange(mut self, mut request: Request, body: &mut WasiBody) -> Result<Reply, Problem> {
         let session = &*self.session;
         let grant = session.admit(&request)?;
         request.body = session.read(body).await?;
