@@ -20,6 +20,5 @@ mod scripts;
 mod server;
 mod storage;
 mod stores;
-mod storage;
 mod support;
 mod tenants;
