@@ -128,7 +128,6 @@ DECLARE
 BEGIN
   SELECT batch, outcomes INTO latest, letters FROM hosts WHERE id = lease FOR UPDATE;
   IF NOT FOUND OR latest >= serial THEN RETURN letters; END IF;
-  IF NOT is_synced THEN ignored := set_config('synchronous_commit', 'off', true); END IF;
   ignored := pg_advisory_xact_lock_shared(x'57535450'::int, -1);
   FOREACH stripe IN ARRAY stripes LOOP
     ignored := pg_advisory_xact_lock(x'57535450'::int, stripe);
@@ -140,13 +139,14 @@ BEGIN
     END IF;
     letters := letters || CASE WHEN job.versions <@ stored THEN do_job(lease, job) ELSE 'u' END;
   END LOOP;
+  IF NOT is_synced OR strpos(letters, 'd') = 0 THEN ignored := set_config('synchronous_commit', 'off', true); END IF;
   UPDATE hosts SET batch = serial, outcomes = letters, expires_at = lease_end() WHERE id = lease;
   RETURN letters;
 END $$;
 
--- Stores a version if `given` holds all of its blobs that are not stored yet.
+-- Stores a version if `given` holds all of its blobs that are not stored yet. The write that pins it syncs it.
 CREATE FUNCTION store_version(digest bytea, names bytea[], given chunk[]) RETURNS void LANGUAGE sql AS $$
-  SELECT pg_advisory_xact_lock_shared(x'57535450'::int, -1);
+  SELECT pg_advisory_xact_lock_shared(x'57535450'::int, -1), set_config('synchronous_commit', 'off', true);
   INSERT INTO blobs SELECT name, bytes FROM unnest(given) ON CONFLICT DO NOTHING;
   INSERT INTO versions SELECT digest, names
   WHERE cardinality(names) = (SELECT count(*) FROM blobs WHERE name = ANY (names)) ON CONFLICT DO NOTHING;

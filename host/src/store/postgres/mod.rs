@@ -69,12 +69,13 @@ impl PostgresStore {
         let own = Database::new(&address, 1);
         migrate::migrate(&own).await.map_err(|trouble| own.explain(&trouble))?;
         let (lease, claims) = (Arc::new(Lease::new(own)), Arc::<Claims>::default());
-        lease.beat().await?;
-        let writer =
-            Writer { database: Database::new(&address, 1), lease: lease.clone(), claims: claims.clone(), batches: 0 };
+        let (readers, database) = (Database::new(&address, READERS), Database::new(&address, 1));
+        // Opened now and together, these do not hold up the first run's first write.
+        tokio::join!(lease.beat(), readers.connection(), database.connection()).0?;
+        let writer = Writer { database, lease: lease.clone(), claims: claims.clone(), batches: 0 };
         let (requests, queue) = mpsc::unbounded_channel();
         let tasks = [tokio::spawn(writer.serve(queue)), tokio::spawn(lease.clone().keep())].map(AbortOnDropHandle::new);
-        Ok(Self { readers: Database::new(&address, READERS), requests, claims, lease, tasks })
+        Ok(Self { readers, requests, claims, lease, tasks })
     }
 
     /// The job is done whether or not its outcome is awaited.
