@@ -356,6 +356,14 @@ pub(crate) fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Opti
     Json::deserialize(deserializer).map(Some)
 }
 
+/// For `deserialize_with`: reads a struct from an object only, where serde would also take a list of its fields.
+pub(crate) fn object<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<T, D::Error> {
+    match Json::deserialize(deserializer)? {
+        json if json.kind() == JsonKind::Object => json.to().map_err(serde::de::Error::custom),
+        json => Err(serde::de::Error::custom(format!("expected an object, and found {}", json.kind()))),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

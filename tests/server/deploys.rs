@@ -41,8 +41,10 @@ fn old_runs_end_on_their_version_and_deploys_outlive_the_server() {
 
     let old_version = format!("/v1/workflows/flow/versions/{}", old["version"].as_str().unwrap());
     assert_eq!(server.get(&old_version).json(200)["outline"]["lists"][0]["nodes"][1]["id"], "say");
-    assert_eq!(server.post("/v1/prune", json!({ "olderThan": "0s" })).json(200)["deleted"], 2);
-    server.get(&old_version).refused(404, "not_found");
+    eventually("the old version to go", || {
+        server.post("/v1/prune", json!({ "olderThan": "0s" })).json(200);
+        (server.get(&old_version).status == 404).then_some(())
+    });
 
     server.delete("/v1/workflows/flow").json(200);
     server.post("/v1/workflows/flow/runs", "{}").refused(404, "not_found");

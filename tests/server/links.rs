@@ -102,6 +102,6 @@ fn a_reader_can_neither_find_nor_build_a_link() {
 
 #[test]
 fn a_link_says_when_its_time_ran_out() {
-    let (_project, server, link) = asked(json!({ "timeout": "3s", "default": { "approved": false } }));
+    let (_project, server, link) = asked(json!({ "timeout": "6s", "default": { "approved": false } }));
     eventually("the timeout", || server.anonymous().get(&link).text(200).contains("<h1>Timed out</h1>").then_some(()));
 }

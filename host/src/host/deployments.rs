@@ -1,7 +1,7 @@
 //! Deployments: which version of each workflow new runs get, on every host of a store.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -169,10 +169,18 @@ impl Host {
     pub(super) async fn read_deployed(&self, id: &str, known: Option<Arc<Workflow>>) -> Result<Option<Arc<Workflow>>> {
         let Some(entry) = self.entry::<Releases>(&format!("{PREFIX}{id}")).await? else { return Ok(None) };
         let version = entry.record.current.version;
-        match known.filter(|known| known.version() == version) {
-            Some(known) => Ok(Some(known)),
-            None => Ok(Some(Arc::new(self.workflow_version(version).await?))),
+        if let Some(known) = known.filter(|known| known.version() == version) {
+            return Ok(Some(known));
         }
+        // Callers that all meet a new version at once share one copy of its code.
+        let mut loaded = self.recent.versions.lock().await;
+        if let Some(shared) = loaded.get(&version).and_then(Weak::upgrade) {
+            return Ok(Some(shared));
+        }
+        let workflow = Arc::new(self.workflow_version(version).await?);
+        loaded.retain(|_, workflow| workflow.strong_count() > 0);
+        loaded.insert(version, Arc::downgrade(&workflow));
+        Ok(Some(workflow))
     }
 
     /// What is known of a deployed workflow.

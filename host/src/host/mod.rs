@@ -13,7 +13,8 @@ mod tokens;
 mod upkeep;
 mod webhooks;
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use crate::engine::Engine;
@@ -63,6 +64,7 @@ pub struct Host {
 struct RecentEntries {
     tokens: Recent<Digest, Token>,
     workflows: Recent<String, Workflow>,
+    versions: tokio::sync::Mutex<HashMap<Digest, Weak<Workflow>>>,
 }
 
 impl Host {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::generate::SchemaSettings;
+use schemars::transform::{RecursiveTransform, Transform};
 use schemars::{Schema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
@@ -85,12 +86,26 @@ impl Generators {
 }
 
 fn content((media, describe): (&str, Describe), generator: &mut SchemaGenerator) -> (String, Value) {
-    (media.into(), json!({ "schema": describe(generator) }))
+    (media.into(), json!({ "schema": bounded(describe(generator)) }))
+}
+
+/// States the largest value of each integer, which `schemars` leaves to its `format`.
+fn bounded(mut schema: Schema) -> Schema {
+    let mut bound = RecursiveTransform(|schema: &mut Schema| {
+        let most = match schema.get("format").and_then(Value::as_str) {
+            Some("uint32") => u32::MAX.into(),
+            Some("uint" | "uint64") => u64::MAX,
+            _ => return,
+        };
+        schema.ensure_object().entry("maximum").or_insert(most.into());
+    });
+    bound.transform(&mut schema);
+    schema
 }
 
 /// Each field of an object as a parameter.
 fn parameters(place: &str, object: Schema) -> Vec<Value> {
-    let mut object = object.to_value();
+    let mut object = bounded(object).to_value();
     absent_is_not_null(&mut object);
     let parameter = |(name, schema): (&String, &Value)| {
         let mut parameter =

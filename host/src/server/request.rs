@@ -164,7 +164,7 @@ pub(super) fn checked<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Json
 
 /// A length of time, such as `250ms`, `30s`, `2h` or `7d`.
 #[derive(Clone, Copy, Default, schemars::JsonSchema)]
-#[schemars(inline, example = &"30s")]
+#[schemars(inline, example = &"30s", extend("pattern" = "^(0|[0-9]{1,9}(ms|s|m|h|d))$"))]
 pub(super) struct Span(#[schemars(with = "String")] pub(super) Duration);
 
 impl<'de> Deserialize<'de> for Span {

@@ -11,7 +11,7 @@ use http::{Method, StatusCode};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 
 use super::App;
-use super::access::Need;
+use super::access::{Need, OPERATE};
 use crate::workflow::units::quoted;
 use crate::{Error, ErrorCode};
 
@@ -51,13 +51,15 @@ impl Route {
         need: Need,
         handler: impl Handler<T, App>,
     ) -> Self {
+        let is_upkeep = method != Method::GET && matches!(need, OPERATE | Need::TenantOr(_));
         let guarded = move |State(app): State<App>, request: Request| async move {
             let (began, (mut parts, body)) = (Instant::now(), request.into_parts());
             let (method, server) = (parts.method.clone(), app.clone());
             let response = match need.admit(&app, &mut parts).await {
                 Ok(caller) => {
                     caller.map(|caller| parts.extensions.insert(caller));
-                    handler.call(Request::from_parts(parts, body), app).await
+                    let reply = handler.call(Request::from_parts(parts, body), app);
+                    if is_upkeep { see_through(reply).await } else { reply.await }
                 }
                 Err(refusal) => refusal.into_response(),
             };
@@ -129,6 +131,13 @@ impl Route {
         self.refusals.extend(codes);
         self
     }
+}
+
+/// A handler is dropped when its caller hangs up. A run goes on regardless, as it has a driver of its own;
+/// a change to anything else may be holding a claim, and must not be left halfway.
+async fn see_through(reply: impl Future<Output = Response> + Send + 'static) -> Response {
+    let cut_short = |_| ErrorCode::Unavailable.because("the call was cut short; make it again").into_response();
+    tokio::spawn(reply).await.unwrap_or_else(cut_short)
 }
 
 pub(super) fn router(routes: Vec<Route>, app: App) -> Router {

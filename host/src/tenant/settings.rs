@@ -16,6 +16,7 @@ pub struct TenantSettings {
     /// What `allow: {http: tenant}` grants. Headers may name `${tenant.NAME}`, and no secret of the host.
     pub http: Vec<HttpRule>,
     /// How much it may use.
+    #[serde(deserialize_with = "crate::json::object")]
     pub limits: Quotas,
 }
 

@@ -27,6 +27,7 @@ const MAX_BINARY_MIB: u64 = 128;
 #[derive(Clone, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(description = "A workflow file, with every file that it names.")]
+#[schemars(example = Source::memory("nap.yaml", "{ id: nap, steps: [{ id: nap, sleep: 1s }] }"))]
 pub struct Source {
     /// The name of the workflow file.
     entry: String,

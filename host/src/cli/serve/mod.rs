@@ -23,7 +23,7 @@ use crate::workflow::units::quoted;
 use crate::{ErrorCode, Host, Source, Workflow, parse_duration, parse_size};
 use traces::Traces;
 
-/// Whom a run's history shows as having deployed the files named on the command line.
+/// Whom a workflow's history shows as having deployed the files named on the command line.
 const DEPLOYER: &str = "serve";
 
 /// How many connections may wait to be accepted.
@@ -95,7 +95,7 @@ impl Serve {
         }
         let stop = async {
             drop(signal.await);
-            tracing::info!("stopping; another signal ends the steps under way at once");
+            tracing::info!("stopping; another signal ends the process at once");
         };
         let server = server.max_body(self.max_body as usize).max_upload(self.max_upload as usize);
         server.grace(self.grace).serve(listener, stop).await;

@@ -137,8 +137,8 @@ struct WhichEvents {
 #[expect(dead_code, reason = "it describes a header")]
 struct Resumption {
     /// Only the events after the one with this `seq`.
-    #[schemars(rename = "Last-Event-ID")]
-    last: Option<u64>,
+    #[schemars(rename = "Last-Event-ID", pattern("^[0-9]{0,19}$"))]
+    last: Option<String>,
 }
 
 /// One message of the stream.

@@ -91,6 +91,7 @@ struct NewRun {
     #[serde(default = "Json::empty_object", deserialize_with = "checked")]
     input: Json,
     /// The run's id. The same start again returns the run that exists. By default one is made up.
+    #[schemars(with = "Option<RunId>")]
     run_id: Option<String>,
     /// The tenant to run it for.
     tenant: Option<String>,
@@ -104,6 +105,7 @@ struct RunOfSource {
     #[serde(default = "Json::empty_object", deserialize_with = "checked")]
     input: Json,
     /// The run's id.
+    #[schemars(with = "Option<RunId>")]
     run_id: Option<String>,
     /// The tenant to run it for.
     tenant: Option<String>,
@@ -115,6 +117,7 @@ struct Retry {
     /// The path of the step to go again from, in place of the one that failed.
     from: Option<String>,
     /// The new run's id.
+    #[schemars(with = "Option<RunId>")]
     run_id: Option<String>,
     /// Files to run, in place of the version that the first run was pinned to.
     with: Option<Source>,
@@ -122,6 +125,12 @@ struct Retry {
     #[serde(default)]
     deployed: bool,
 }
+
+/// Up to 256 bytes of text with no control characters, and not `.` or `..`.
+#[derive(JsonSchema)]
+#[schemars(inline, extend("not" = { "enum": [".", ".."] }))]
+#[expect(dead_code, reason = "it describes what the host takes")]
+struct RunId(#[schemars(length(min = 1, max = 256), pattern(r"^[^\x00-\x1f\x7f-\x9f]*$"))] String);
 
 fn named(mut call: Call<'_, Start>, run_id: Option<String>, tenant: Option<String>) -> Call<'_, Start> {
     if let Some(id) = run_id {

@@ -134,13 +134,9 @@ async fn get(State(app): State<App>, Path(tenant): Path<String>) -> Result<Reply
 }
 
 async fn delete(State(app): State<App>, caller: Caller, Path(tenant): Path<String>) -> Result<Reply<Done>> {
-    // It takes a while, and is seen through even if the caller leaves.
-    let deletion = tokio::spawn(async move {
-        app.host.tenant(&tenant).delete().await?;
-        tracing::info!(tenant, by = &*caller.token.name, "tenant deleted");
-        Ok(DONE)
-    });
-    deletion.await.unwrap_or_else(|_| Err(Unavailable.because("the deletion was cut short; ask for it again")))
+    app.host.tenant(&tenant).delete().await?;
+    tracing::info!(tenant, by = &*caller.token.name, "tenant deleted");
+    Ok(DONE)
 }
 
 async fn issue_token(

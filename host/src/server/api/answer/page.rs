@@ -35,7 +35,7 @@ pub(super) fn question(wait: &Wait, entries: &Entries, refusal: Option<&Error>) 
         let until = wait.timeout_at.map(|at| format!(", until {}", time(at))).unwrap_or_default();
         write!(
             f,
-            "<p class=aside>{} has been waiting since {}{until}.</p>",
+            "<p class=aside>The step <code>{}</code> has been waiting since {}{until}.</p>",
             Text(&wait.step),
             time(wait.suspended_at)
         )?;
