@@ -3,7 +3,7 @@ import { Validator } from "@cfworker/json-schema";
 import type { ThemeProps } from "@rjsf/core";
 // The package's index would bring in a validator that needs `eval`.
 import getDefaultRegistry from "@rjsf/core/lib/getDefaultRegistry.js";
-import { type FieldProps, getSchemaType, type IconButtonProps, type RJSFSchema, type ValidatorType } from "@rjsf/utils";
+import { type FieldProps, getSchemaType, type RJSFSchema, type ValidatorType } from "@rjsf/utils";
 import type { ComponentType, ReactNode } from "react";
 import { isObject } from "../json.ts";
 import { Control, optionsOf } from "./controls.tsx";
@@ -70,20 +70,26 @@ function SchemaField(props: FieldProps): ReactNode {
   return <Control {...{ schema, name, path, required }} value={formData} set={(value) => onChange(value, path)} />;
 }
 
-const button =
-  (text: string) =>
-  ({ onClick }: IconButtonProps): ReactNode => (
-    <button type="button" className="quiet" onClick={onClick}>
-      {text}
-    </button>
-  );
-
 export const theme: ThemeProps = {
   fields: { SchemaField },
   templates: {
     FieldTemplate: ({ children }) => children,
     TitleFieldTemplate: ({ title }) => <legend className="name">{title}</legend>,
-    ButtonTemplates: { AddButton: button("Add an item"), RemoveButton: button("Remove") },
+    ArrayFieldItemTemplate: ({ children, buttonsProps }) => (
+      <div className="item">
+        {children}
+        <button type="button" className="quiet" onClick={buttonsProps.onRemoveItem}>
+          Remove
+        </button>
+      </div>
+    ),
+    ButtonTemplates: {
+      AddButton: ({ onClick }) => (
+        <button type="button" className="add" onClick={onClick}>
+          Add an item
+        </button>
+      ),
+    },
   },
 };
 
