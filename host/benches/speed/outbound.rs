@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use axum::Router;
-use axum::routing::get;
+use axum::routing::any;
 use axum::serve::ListenerExt;
 use serde_json::json;
 use wasmstep::Json;
@@ -19,7 +19,7 @@ pub async fn run() {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     let slow = async || tokio::time::sleep(Duration::from_secs(6)).await;
-    let routes = Router::new().route("/quick", get(async || "{}")).route("/slow", get(slow));
+    let routes = Router::new().route("/quick", any(async || ([("x-reply", "pong")], "{}"))).route("/slow", any(slow));
     tokio::spawn(axum::serve(listener.tap_io(|socket| socket.set_nodelay(true).unwrap()), routes).into_future());
 
     #[expect(deprecated, reason = "it is the provider that the host has, and no TLS is spoken here")]
@@ -51,6 +51,15 @@ pub async fn run() {
         "  and a script step",
         time_step(&bench, &host, json!({ "id": "s", "js": "return;" }), &nothing, REQUESTS).await,
     );
+
+    if let Some(steps) = std::env::var_os("WASMSTEP_BENCH_STEPS") {
+        let (file, text) = (std::path::Path::new(&steps).join("rust.wasm"), json(&json!({ "text": "" })));
+        for action in ["fetch", "echo"] {
+            let config = json!({ "do": action, "url": format!("{url}/quick") });
+            let step = json!({ "id": "s", "run": file, "config": config, "allow": { "http": [url] } });
+            report_time(format!("a Rust step: {action}"), time_step(&bench, &host, step, &text, REQUESTS).await);
+        }
+    }
 
     let (chain, input, caller) = (bench.load(&host, add_ones(5)).await, json(&order()), host.clone());
     let other = move || {

@@ -19,6 +19,9 @@ interface ResponseInit {
 const bodies = new WeakMap<Message, Bytes>();
 const used = new WeakSet<Message>();
 
+/** Each request's URL as parsed, which is too slow to do twice. */
+export const targets = new WeakMap<Request, URL>();
+
 /** A body can be read once. */
 export function takeBody(message: Message): Bytes | undefined {
   const body = peekBody(message);
@@ -95,7 +98,9 @@ export class Request extends Message {
   constructor(input: unknown, init?: RequestInit) {
     const base = input instanceof Request ? input : undefined;
     super(init?.body ?? (base && takeBody(base)), init?.headers ?? base?.headers);
-    this.url = new URL(base?.url ?? String(input)).href;
+    const url = new URL(base?.url ?? String(input));
+    targets.set(this, url);
+    this.url = url.href;
     this.method = String(init?.method ?? base?.method ?? "GET").toUpperCase();
     this.redirect = init?.redirect ?? base?.redirect ?? "follow";
     this.signal = init?.signal ?? base?.signal ?? null;

@@ -1,6 +1,6 @@
 /** `fetch`. The host follows no redirect, so each hop is a request of its own, under the node's rules. */
 import { Headers } from "../fetch/headers.ts";
-import { Request, type RequestInit, Response, received, takeBody } from "../fetch/messages.ts";
+import { Request, type RequestInit, Response, received, takeBody, targets } from "../fetch/messages.ts";
 
 export { Headers, Request, Response };
 
@@ -23,7 +23,7 @@ export async function fetch(input: unknown, init?: RequestInit): Promise<Respons
   const request = new Request(input, init);
   const hop: Hop = {
     method: request.method,
-    url: new URL(request.url),
+    url: targets.get(request) as URL,
     headers: new Headers(request.headers),
     body: takeBody(request),
   };

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, mpsc};
 use std::thread;
+use std::time::Duration;
 
 use rusqlite::{Connection, OptionalExtension, params};
 use tokio::sync::oneshot;
@@ -12,6 +13,11 @@ use crate::store::{Change, Commit};
 
 /// Past this, a transaction would keep other processes waiting for too long.
 const MAX_BATCH: usize = 1024;
+
+/// After a transaction that several callers shared, the next waits about as long as they need to come back.
+/// Otherwise a busy host spends much of its processor on syncs of two or three runs each.
+const PAUSE_PER_CALLER: Duration = Duration::from_micros(35);
+const LONGEST_PAUSE: Duration = Duration::from_millis(1);
 
 pub(super) enum Write {
     Commit(Box<Commit>),
@@ -70,8 +76,12 @@ fn serve(db: Connection, jobs: &mpsc::Receiver<Job>) {
         if !db.is_autocommit() {
             let _ = db.execute_batch("ROLLBACK");
         }
+        let callers = replies.len() as u32;
         for (reply, was_written) in replies {
             let _ = reply.send(outcome.clone().map(|()| was_written));
+        }
+        if callers > 2 {
+            thread::sleep((PAUSE_PER_CALLER * callers).min(LONGEST_PAUSE));
         }
     }
     drop(db);
