@@ -15,6 +15,7 @@ mod mock_examples;
 mod outbound;
 mod projects;
 mod registry;
+mod released;
 mod sandbox;
 mod scripts;
 mod server;

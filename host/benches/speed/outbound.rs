@@ -56,7 +56,7 @@ pub async fn run() {
         let (file, text) = (std::path::Path::new(&steps).join("rust.wasm"), json(&json!({ "text": "" })));
         for action in ["fetch", "echo"] {
             let config = json!({ "do": action, "url": format!("{url}/quick") });
-            let step = json!({ "id": "s", "run": file, "config": config, "allow": { "http": [url] } });
+            let step = json!({ "id": "s", "run": file, "with": "ctx.inputData", "config": config, "allow": { "http": [url] } });
             report_time(format!("a Rust step: {action}"), time_step(&bench, &host, step, &text, REQUESTS).await);
         }
     }

@@ -1,0 +1,74 @@
+//! What a release stored opens, whole, in every later one. Each folder of `tests/released` is one release's store.
+
+use std::fs;
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use crate::support::{DONE, Project, repository};
+
+fn releases() -> Vec<(PathBuf, Project)> {
+    let folders = fs::read_dir(repository("tests/released")).unwrap().map(|entry| entry.unwrap().path());
+    let open = |folder: PathBuf| {
+        let project = Project::new();
+        project.write("state.db", fs::read(folder.join("state.db")).unwrap());
+        (folder, project)
+    };
+    let releases: Vec<_> = folders.filter(|path| path.is_dir()).map(open).collect();
+    assert!(!releases.is_empty());
+    releases
+}
+
+/// Whether `now` has all that `then` had. A later release may add fields, and the long text was kept cut short.
+fn holds(now: &Value, then: &Value) -> bool {
+    match (now, then) {
+        (Value::Object(now), Value::Object(then)) => {
+            then.iter().all(|(key, then)| now.get(key).is_some_and(|now| holds(now, then)))
+        }
+        (Value::Array(now), Value::Array(then)) => {
+            now.len() == then.len() && now.iter().zip(then).all(|it| holds(it.0, it.1))
+        }
+        (Value::String(now), Value::String(then)) if then == "1 2 3 4 5 6 7 8 9 " => *now == long_text(),
+        _ => now == then,
+    }
+}
+
+fn long_text() -> String {
+    Vec::from_iter((1..=5000).map(|number| number.to_string())).join(" ")
+}
+
+#[test]
+fn records_and_events_read_as_they_did() {
+    for (folder, project) in releases() {
+        let commands = ["waiting", "cancelled"].into_iter().flat_map(|run| [["events", run], ["show", run]]);
+        let now: String = commands.map(|command| project.cli(&command).stdout).collect();
+        let then = fs::read_to_string(folder.join("records.jsonl")).unwrap();
+        assert_eq!(now.lines().count(), then.lines().count());
+        for (now, then) in now.lines().zip(then.lines()) {
+            assert!(holds(&now.parse().unwrap(), &then.parse().unwrap()), "{then}\nis now\n{now}");
+        }
+    }
+}
+
+#[test]
+fn a_run_that_waits_inside_every_kind_of_node_ends() {
+    for (_, project) in releases() {
+        while let Some(wait) = project.cli(&["show", "waiting"]).json(DONE)["waits"][0]["id"].as_str() {
+            assert_ne!(project.cli(&["resume", "waiting", "--wait", wait, "--data", r#"{"ok":1}"#]).status, 2);
+        }
+        let ok = json!({ "ok": 1 });
+        let result = json!({
+            "plain": ok, "signalled": { "rung": true }, "component": { "n": 2 }, "again": ["again", ok], "each": [2, 4],
+            "rounds": [ok, ok], "route": ok, "nested": ok, "broken": ok, "length": long_text().len(),
+        });
+        assert_eq!(project.cli(&["show", "waiting"]).json(DONE)["result"], result);
+    }
+}
+
+#[test]
+fn its_undos_run_when_it_is_cancelled() {
+    for (_, project) in releases() {
+        let run = project.cli(&["cancel", "waiting"]).json(DONE);
+        assert_eq!(run["steps"]["book/release"]["output"], long_text().len());
+    }
+}
