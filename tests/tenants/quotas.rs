@@ -144,6 +144,18 @@ async fn storage_counts_live_plugins_and_secrets() {
 
 #[tokio::test]
 async fn steps_past_the_concurrency_wait_their_turn() {
+    keep_to_the_concurrency(vec![MemoryStore::new()]).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Postgres"]
+async fn hosts_that_share_a_database_share_the_concurrency() {
+    let database = Database::new();
+    let stores = join_all([(); 3].map(|()| PostgresStore::connect(&database.url))).await;
+    keep_to_the_concurrency(stores.into_iter().map(Result::unwrap).collect()).await;
+}
+
+async fn keep_to_the_concurrency(stores: Vec<impl Store>) {
     let (now, most) = (AtomicUsize::new(0), Arc::new(AtomicUsize::new(0)));
     let seen = most.clone();
     let site = Site::new(move |_| {
@@ -153,10 +165,13 @@ async fn steps_past_the_concurrency_wait_their_turn() {
         reply(200, &[], "ok")
     });
     let settings = json!({ "http": [site.url], "limits": { "concurrency": 2 } });
-    let platform =
-        Platform::new(json!([{ "id": "custom", "plugin": "p", "allow": { "http": "tenant" } }]), settings).await;
-    platform.upload("export default async (ctx) => (await fetch(ctx.input.url)).text()").await.unwrap();
-    for run in join_all((0..10).map(|_| platform.run(json!({ "url": site.url })))).await {
+    let (steps, mut hosts) = (json!([{ "id": "custom", "plugin": "p", "allow": { "http": "tenant" } }]), Vec::new());
+    for store in stores {
+        let platform = Platform::on(builder(store), steps.clone(), settings.clone()).await;
+        platform.upload("export default async (ctx) => (await fetch(ctx.input.url)).text()").await.unwrap();
+        hosts.push(platform);
+    }
+    for run in join_all(hosts.iter().cycle().take(18).map(|host| host.run(json!({ "url": site.url })))).await {
         assert_eq!(result(run), "ok");
     }
     assert!(most.load(SeqCst) <= 2);

@@ -9,7 +9,7 @@ use futures::{FutureExt, StreamExt};
 
 use super::setting::Setting;
 use crate::Result;
-use crate::run::{Command, Fact, Machine};
+use crate::run::{Command, Fact, Machine, Task};
 use crate::step::{Path, Report, Reporter};
 
 pub(super) struct Tasks {
@@ -43,11 +43,14 @@ impl Tasks {
         }
         while let Some(step) = self.queued.pop_front() {
             let Some(task) = machine.task(&step).filter(|_| !self.wanted.contains_key(&step)) else { continue };
+            // A lone step runs on the driver's own task, which saves a hand-over for each of a plain chain.
+            // So do expressions: they are quick, and the waits of members and elements then open in their order.
+            let is_alone = self.running.is_empty() && self.queued.is_empty();
+            let runs_here = is_alone || !matches!(task, Task::Execute { .. });
             let (setting, reporter) = (setting.clone(), Reporter { step: step.clone(), run: self.reports.clone() });
             let (work, handle) = abortable(async move { setting.perform(task, reporter).await });
             self.wanted.insert(step.clone(), handle);
-            // A lone task runs on the driver's own, which saves a hand-over for every step of a plain chain.
-            self.running.push(if self.running.is_empty() && self.queued.is_empty() {
+            self.running.push(if runs_here {
                 work.map(|outcome| (step, outcome.ok())).boxed()
             } else {
                 let spawned = tokio::spawn(work.boxed());

@@ -150,8 +150,10 @@ impl Tenancy {
 
     /// Executes a step in one of the tenant's turns, and on its bill.
     pub(super) async fn execute(&self, code: Code, blobs: &dyn Blobs, mut execution: Execution) -> Result<Outcome> {
-        let turns = self.tenant().await?.turns.clone();
-        let _turn = futures::future::OptionFuture::from(turns.map(|turns| turns.acquire_owned())).await;
+        let _turn = match self.tenant().await?.turns.clone() {
+            Some(turns) => Some(turns.take(&self.engine.store).await?),
+            None => None,
+        };
         let mut bill = Bill { tenancy: self, meter: Meter::default(), has_ended: false };
         execution.meter = Some(bill.meter.clone());
         let outcome = self.engine.sandbox.execute(code, blobs, execution).await;

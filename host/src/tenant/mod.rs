@@ -18,6 +18,7 @@ mod settings;
 mod shares;
 #[cfg(test)]
 mod tests;
+mod turns;
 mod vault;
 
 use bytes::Bytes;

@@ -8,13 +8,13 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::future::join_all;
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::ledger::CpuToday;
 use super::plugins::{self, Shelf};
 use super::record::Record;
 use super::shares::{Presence, Purse};
+use super::turns::Turns;
 use super::{TenantSettings, Vault, check_name, decode, encode, is_name, no_such_tenant};
 use crate::store::{Change, Store};
 use crate::{Error, ErrorCode, Result};
@@ -57,8 +57,8 @@ struct Copies {
 pub(crate) struct Tenant {
     pub(crate) record: Record,
     stored: Bytes,
-    /// One permit for each step that its `concurrency` allows.
-    pub(crate) turns: Option<Arc<Semaphore>>,
+    /// Set if it has a `concurrency`.
+    pub(crate) turns: Option<Arc<Turns>>,
     pub(crate) account: Arc<Account>,
 }
 
@@ -102,7 +102,7 @@ impl Tenant {
         let concurrency = record.settings.limits.concurrency;
         let turns = match earlier {
             Some(earlier) if earlier.record.settings.limits.concurrency == concurrency => earlier.turns.clone(),
-            _ => concurrency.map(|count| Arc::new(Semaphore::new(count as usize))),
+            _ => concurrency.map(|count| Turns::new(format!("{name} {:x}", record.epoch), count)),
         };
         let opened = || Arc::new(Account { name: name.into(), epoch: record.epoch, ..Account::default() });
         let account = earlier.map_or_else(opened, |earlier| earlier.account.clone());

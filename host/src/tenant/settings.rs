@@ -24,7 +24,7 @@ pub struct TenantSettings {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Quotas {
-    /// How many sandboxed steps of its runs one host executes at once. Others wait their turn.
+    /// How many sandboxed steps of its runs execute at once. Others wait their turn.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub concurrency: Option<u32>,
