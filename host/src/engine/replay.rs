@@ -68,8 +68,10 @@ impl Replay {
     async fn apply(&mut self, engine: &Engine, stored: StoredRun, mut audience: Audience<'_>) -> Result<()> {
         for segment in &stored.segments {
             let entries = self.journal.read_segment(&*engine.store, &stored.row.run, segment).await?;
+            // A run of 100,000 steps takes a good part of a second, in which other calls must be served.
+            let is_long = entries.len() > 100;
             self.fold(entries, &mut audience);
-            tokio::task::consume_budget().await;
+            if is_long { tokio::task::yield_now().await } else { tokio::task::consume_budget().await }
         }
         self.journal.length = stored.length;
         if self.machine.status() == stored.row.status { Ok(()) } else { Err(unreadable(&stored.row.run)) }
