@@ -97,6 +97,8 @@ impl Simulation {
             }
             audit::concurrency(self.machine.plan(), &self.tasks, &self.unattended);
             if !self.machine.status().is_finished() && !self.act() {
+                // An idle run is on disk. Otherwise an answer could be lost, and its wait time out meanwhile.
+                self.synced = self.journal.len();
                 self.now = self.machine.wake_at().expect("the run is stuck");
             }
         }
