@@ -5,6 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use axum::Router;
+use axum::routing::any;
+use axum::serve::ListenerExt;
 use rand::distr::{Alphanumeric, SampleString};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -69,6 +72,24 @@ impl Bench {
 
 pub fn guest(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/guests").join(name)
+}
+
+/// Starts a server on loopback with the paths `/quick`, `/slow` and that of a model, and gives its URL.
+pub async fn site() -> String {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let routes = Router::new()
+        .route("/quick", any(async || ([("x-reply", "pong")], "{}")))
+        .route("/slow", any(async || tokio::time::sleep(Duration::from_secs(6)).await))
+        .route("/chat/completions", any(async |_: String| r#"{"choices":[{"message":{"content":"pong"}}]}"#));
+    tokio::spawn(axum::serve(listener.tap_io(|socket| socket.set_nodelay(true).unwrap()), routes).into_future());
+    url
+}
+
+pub fn client() -> reqwest::Client {
+    #[expect(deprecated, reason = "it is the provider that the host has, and no TLS is spoken here")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    reqwest::Client::builder().no_proxy().build().unwrap()
 }
 
 /// That many steps in a row, each of which adds one to `n`.

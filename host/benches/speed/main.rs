@@ -5,6 +5,7 @@ mod bench;
 mod chain;
 mod compose;
 mod crowd;
+mod features;
 mod languages;
 mod outbound;
 mod process;
@@ -22,6 +23,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 type Scenario = fn() -> LocalBoxFuture<'static, ()>;
 
 const SCENARIOS: &[(&str, Scenario)] = &[
+    ("features", || features::run().boxed_local()),
     ("chain", || chain::five_steps().boxed_local()),
     ("growth", || chain::growth().boxed_local()),
     ("process", || process::run().boxed_local()),

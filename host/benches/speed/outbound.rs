@@ -2,29 +2,19 @@
 
 use std::time::Duration;
 
-use axum::Router;
-use axum::routing::any;
-use axum::serve::ListenerExt;
 use serde_json::json;
 use wasmstep::Json;
 
 use crate::bench::{
-    Bench, add_ones, closed_loop, json, order, percentile, report, report_time, succeed, time, time_step,
+    Bench, add_ones, client, closed_loop, json, order, percentile, report, report_time, site, succeed, time, time_step,
 };
 use crate::chain::syncs;
 
 const REQUESTS: u32 = 1000;
 
 pub async fn run() {
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    let slow = async || tokio::time::sleep(Duration::from_secs(6)).await;
-    let routes = Router::new().route("/quick", any(async || ([("x-reply", "pong")], "{}"))).route("/slow", any(slow));
-    tokio::spawn(axum::serve(listener.tap_io(|socket| socket.set_nodelay(true).unwrap()), routes).into_future());
-
-    #[expect(deprecated, reason = "it is the provider that the host has, and no TLS is spoken here")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    let (client, quick) = (reqwest::Client::builder().no_proxy().build().unwrap(), format!("{url}/quick"));
+    let url = site().await;
+    let (client, quick) = (client(), format!("{url}/quick"));
     let bare = move || {
         let request = client.get(&quick).send();
         async { assert_eq!(request.await.unwrap().text().await.unwrap(), "{}") }
