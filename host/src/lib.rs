@@ -12,6 +12,7 @@ mod error;
 mod fuzz;
 mod host;
 mod json;
+mod keyed;
 mod rehearsal;
 mod run;
 mod sandbox;

@@ -39,6 +39,25 @@ pub struct Context {
 }
 
 impl Context {
+    /// For code that is executed for a workflow, but in no run of it.
+    pub(crate) fn outside_run(workflow_id: &str, input_data: Json) -> Self {
+        Self {
+            run_id: Arc::default(),
+            workflow_id: workflow_id.into(),
+            step_id: Path::default(),
+            attempt: 1,
+            key: [0; 16],
+            input_data,
+            config: Json::empty_object(),
+            resume_data: None,
+            suspend_payload: None,
+            results: Vec::new(),
+            tape: None,
+            approved: None,
+            last_failure: None,
+        }
+    }
+
     /// The id of the run.
     pub fn run_id(&self) -> &str {
         &self.run_id

@@ -1,13 +1,13 @@
 //! TLS for every connection that the host opens, trusting the system's roots.
 
+use std::fmt::Debug;
 use std::sync::{Arc, OnceLock};
 
 use rustls::client::WantsClientCert;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{self, CryptoProvider};
+use rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, ConfigBuilder, DigitallySignedStruct, Error, SignatureScheme};
-use rustls_platform_verifier::Verifier;
 
 /// The start of an HTTP client that can speak TLS.
 pub(crate) fn http_client() -> reqwest::ClientBuilder {
@@ -15,20 +15,16 @@ pub(crate) fn http_client() -> reqwest::ClientBuilder {
 }
 
 pub(crate) fn config() -> ClientConfig {
-    verifying_with(system_roots()).with_no_client_auth()
+    trusting(SystemRoots::default()).with_no_client_auth()
 }
 
 /// Needs no process-wide provider, which is the embedding program's to choose.
-pub(crate) fn verifying_with(verifier: Arc<dyn ServerCertVerifier>) -> ConfigBuilder<ClientConfig, WantsClientCert> {
+pub(crate) fn trusting(trust: impl Trust) -> ConfigBuilder<ClientConfig, WantsClientCert> {
     ClientConfig::builder_with_provider(Arc::new(provider()))
         .with_safe_default_protocol_versions()
         .expect("ring supports the default versions")
         .dangerous()
-        .with_custom_certificate_verifier(verifier)
-}
-
-pub(crate) fn system_roots() -> Arc<dyn ServerCertVerifier> {
-    Arc::new(SystemRoots { provider: Arc::new(provider()), verifier: OnceLock::new() })
+        .with_custom_certificate_verifier(Arc::new(Verifier(trust, provider().signature_verification_algorithms)))
 }
 
 pub(crate) fn provider() -> CryptoProvider {
@@ -39,20 +35,39 @@ pub(crate) fn provider() -> CryptoProvider {
     crypto::ring::default_provider()
 }
 
-/// The platform's verifier, made at the first handshake: reading the roots takes longer than a whole run.
-#[derive(Debug)]
-struct SystemRoots {
-    provider: Arc<CryptoProvider>,
-    verifier: OnceLock<Result<Verifier, Error>>,
+/// What a server showed, and what it has to be good for.
+pub(crate) struct Credentials<'a> {
+    pub(crate) certificate: &'a CertificateDer<'a>,
+    pub(crate) intermediates: &'a [CertificateDer<'a>],
+    pub(crate) name: &'a ServerName<'a>,
+    ocsp: &'a [u8],
+    pub(crate) now: UnixTime,
 }
 
-impl SystemRoots {
-    fn verifier(&self) -> Result<&Verifier, Error> {
-        self.verifier.get_or_init(|| Verifier::new(self.provider.clone())).as_ref().map_err(Error::clone)
+/// Decides which servers to believe.
+pub(crate) trait Trust: Debug + Send + Sync + 'static {
+    fn check(&self, credentials: Credentials<'_>) -> Result<(), Error>;
+}
+
+/// The platform's verifier, made at the first handshake: reading the roots takes longer than a whole run.
+#[derive(Debug, Default)]
+pub(crate) struct SystemRoots(OnceLock<Result<rustls_platform_verifier::Verifier, Error>>);
+
+impl Trust for SystemRoots {
+    fn check(&self, Credentials { certificate, intermediates, name, ocsp, now }: Credentials<'_>) -> Result<(), Error> {
+        let verifier = self.0.get_or_init(|| rustls_platform_verifier::Verifier::new(Arc::new(provider())));
+        verifier
+            .as_ref()
+            .map_err(Error::clone)?
+            .verify_server_cert(certificate, intermediates, name, ocsp, now)
+            .map(drop)
     }
 }
 
-impl ServerCertVerifier for SystemRoots {
+#[derive(Debug)]
+struct Verifier<T>(T, WebPkiSupportedAlgorithms);
+
+impl<T: Trust> ServerCertVerifier for Verifier<T> {
     fn verify_server_cert(
         &self,
         certificate: &CertificateDer<'_>,
@@ -61,7 +76,8 @@ impl ServerCertVerifier for SystemRoots {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        self.verifier()?.verify_server_cert(certificate, intermediates, name, ocsp, now)
+        self.0.check(Credentials { certificate, intermediates, name, ocsp, now })?;
+        Ok(ServerCertVerified::assertion())
     }
 
     fn verify_tls12_signature(
@@ -70,7 +86,7 @@ impl ServerCertVerifier for SystemRoots {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.verifier()?.verify_tls12_signature(message, certificate, signature)
+        crypto::verify_tls12_signature(message, certificate, signature, &self.1)
     }
 
     fn verify_tls13_signature(
@@ -79,10 +95,10 @@ impl ServerCertVerifier for SystemRoots {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.verifier()?.verify_tls13_signature(message, certificate, signature)
+        crypto::verify_tls13_signature(message, certificate, signature, &self.1)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.provider.signature_verification_algorithms.supported_schemes()
+        self.1.supported_schemes()
     }
 }

@@ -203,11 +203,8 @@ fn ask_for_approval(session: &Session, run: &Run) -> Result<Option<Order>> {
     let is_attended = io::stdin().is_terminal() && io::stderr().is_terminal() && !session.output.is_json;
     let Some(wait) = run.waits.iter().find(|wait| wait.request && is_attended) else { return Ok(None) };
     // What was typed before the request was shown is no answer to it.
-    #[cfg(unix)]
     // SAFETY: the call takes no pointer, and only drops the terminal's unread input.
-    unsafe {
-        libc::tcflush(libc::STDIN_FILENO, libc::TCIFLUSH)
-    };
+    unsafe { libc::tcflush(libc::STDIN_FILENO, libc::TCIFLUSH) };
     output::tell(&format!("\n{} wants to send this request:\n\n{}\n", text::line(&wait.step), report::request(wait)));
     let approved = loop {
         write!(io::stderr(), "Send it? yes, no, or Enter to decide later: ")?;

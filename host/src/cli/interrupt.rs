@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Once;
 
 use parking_lot::Mutex;
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
 use super::output::Exit;
@@ -26,9 +27,7 @@ fn deliver(exit: Exit) {
     }
 }
 
-#[cfg(unix)]
 fn watch() -> io::Result<()> {
-    use tokio::signal::unix::{SignalKind, signal};
     for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
         let mut signals = signal(kind)?;
         tokio::spawn(async move {
@@ -37,16 +36,5 @@ fn watch() -> io::Result<()> {
             }
         });
     }
-    Ok(())
-}
-
-#[cfg(windows)]
-fn watch() -> io::Result<()> {
-    let mut signals = tokio::signal::windows::ctrl_c()?;
-    tokio::spawn(async move {
-        while signals.recv().await.is_some() {
-            deliver(Exit::Interrupted(2));
-        }
-    });
     Ok(())
 }

@@ -71,7 +71,7 @@ pub(super) struct Settings {
     /// A URL, or a rule as JSON, that `allow: {http: tenant}` grants; may be repeated
     #[arg(long, value_name = "RULE", value_parser = parse_rule)]
     http: Vec<HttpRule>,
-    /// How many of its steps one host executes at once
+    /// How many of its steps execute at once
     #[arg(long, value_name = "N")]
     concurrency: Option<u32>,
     /// How many runs it may start in a day of UTC

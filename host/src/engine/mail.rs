@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep};
 
 use super::order::{Amendment, Order, Verdict};
 use super::{Engine, POLL};
-use crate::store::{Change, damaged};
+use crate::store::{Change, decode, encode};
 use crate::{ErrorCode, Millis, Result, clock};
 
 const PREFIX: &str = "letter/";
@@ -30,19 +30,14 @@ pub(super) enum Letter {
 
 impl Letter {
     pub(super) async fn read(engine: &Engine, key: &str) -> Result<Option<Self>> {
-        let letter = engine.store.get(key).await?.map(|bytes| serde_json::from_slice(&bytes));
-        letter.transpose().map_err(|error| damaged(format!("a letter does not read back ({error})")))
-    }
-
-    pub(super) fn to_bytes(&self) -> Vec<u8> {
-        serde_json::to_vec(self).expect("a letter is plain data")
+        engine.store.get(key).await?.map(|bytes| decode(key, &bytes)).transpose()
     }
 }
 
 /// Has the run's owner carry out an amendment, and returns its verdict.
 pub(super) async fn send(engine: &Arc<Engine>, run: &Arc<str>, amendment: Amendment) -> Result<()> {
     let key = format!("{PREFIX}{}/{:x}/{run}", clock::now(), rand::random::<u64>());
-    engine.store.update(vec![Change::put(&key, Letter::Asking(amendment).to_bytes())]).await?;
+    engine.store.update(vec![Change::put(&key, encode(&Letter::Asking(amendment)))]).await?;
     let verdict = await_verdict(engine, run, &key).await;
     if let Err(error) = engine.store.update(vec![Change::remove(key)]).await {
         tracing::debug!(%error, "a letter was left to go stale");

@@ -134,11 +134,8 @@ impl Host {
         for status in [Status::Running, Status::Suspended] {
             let (id, status) = (Some(workflow.id().into()), Some(status));
             let mut filter = Filter { workflow: id, status, limit: ROWS_AT_ONCE, ..Filter::default() };
-            loop {
-                let rows = self.engine.store.list(&filter).await?;
-                let Some((last, _)) = rows.last() else { break };
-                filter.after = Some(*last);
-                rows.iter().for_each(|(_, row)| *older.entry(row.version).or_default() += 1);
+            while let Some(rows) = filter.next_page(&*self.engine.store).await? {
+                rows.iter().for_each(|row| *older.entry(row.version).or_default() += 1);
             }
         }
         older.shift_remove(&workflow.version());

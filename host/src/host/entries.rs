@@ -11,8 +11,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Host;
-use crate::store::{Change, damaged};
-use crate::{Json, Result};
+use crate::Result;
+use crate::store::{Change, decode, encode};
 
 /// How long another host's change can go unseen.
 const LIFETIME: Duration = Duration::from_secs(1);
@@ -26,14 +26,8 @@ pub(crate) struct Entry<T> {
 impl Host {
     pub(crate) async fn entry<T: DeserializeOwned>(&self, key: &str) -> Result<Option<Entry<T>>> {
         let Some(bytes) = self.engine.store.get(key).await? else { return Ok(None) };
-        let record = serde_json::from_slice(&bytes);
-        let record = record.map_err(|error| damaged(format!("the entry {key} does not read back ({error})")))?;
-        Ok(Some(Entry { record, bytes }))
+        Ok(Some(Entry { record: decode(key, &bytes)?, bytes }))
     }
-}
-
-pub(crate) fn encode(record: &impl Serialize) -> Bytes {
-    Json::of(record).to_string().into()
 }
 
 /// Sets an entry, if it still holds what it did when it was read.

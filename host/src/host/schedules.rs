@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Host;
-use super::entries::{Entry, encode, replace};
-use crate::store::{Change, ReadFrom};
+use super::entries::{Entry, replace};
+use crate::store::{Change, encode, read_row};
 use crate::{Error, ErrorCode, Millis, Result, Workflow, clock};
 
 /// Followed by a workflow's id; holds its [`Mark`].
@@ -121,8 +121,7 @@ impl Host {
     }
 
     async fn is_unfinished(&self, run: &str) -> Result<bool> {
-        let stored = self.engine.store.read(run, ReadFrom::Segment(u32::MAX)).await?;
-        Ok(stored.is_some_and(|stored| !stored.row.status.is_finished()))
+        Ok(read_row(&*self.engine.store, run).await?.is_some_and(|row| !row.status.is_finished()))
     }
 
     /// The change that goes with deploying `workflow`. A schedule that stays the same still catches up.

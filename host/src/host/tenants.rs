@@ -161,12 +161,9 @@ impl Tenant<'_> {
         let deadline = Instant::now() + UNDO_PATIENCE;
         for status in [Status::Running, Status::Suspended] {
             let mut filter = Filter { status: Some(status), ..self.runs() };
-            loop {
-                let rows = self.host.store().list(&filter).await?;
-                let Some((last, _)) = rows.last() else { break };
-                filter.after = Some(*last);
+            while let Some(rows) = filter.next_page(&**self.host.store()).await? {
                 // One that cannot be cancelled here, for want of a secret perhaps, is deleted as it is.
-                let cancel = |(_, row): (u64, Row)| async move {
+                let cancel = |row: Row| async move {
                     drop(self.host.cancel(&row.run).wait(deadline.saturating_duration_since(Instant::now())).await);
                 };
                 stream::iter(rows).for_each_concurrent(None, cancel).await;

@@ -9,8 +9,7 @@ use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
 
 use super::Host;
-use super::entries::encode;
-use crate::store::Change;
+use crate::store::{Change, encode};
 use crate::workflow::units::quoted;
 use crate::{Digest, Error, ErrorCode, Millis, Result, clock};
 

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::try_join_all;
 use futures::{StreamExt, stream};
 use tokio::time::{Instant, sleep};
 
 use super::Host;
 use crate::engine::POLL;
-use crate::store::{ReadFrom, Row};
+use crate::store::{Row, read_row};
 use crate::{Error, ErrorCode, Filter, Result, Run, Status, clock};
 
 /// How many runs are recovered or deleted at once.
@@ -33,10 +34,7 @@ impl Host {
             let is_running = match self.engine.delete_if(&id, |row| row.status != Status::Running).await? {
                 Some(true) => return Ok(()),
                 Some(false) => true,
-                None => {
-                    let stored = self.engine.store.read(run, ReadFrom::Segment(u32::MAX)).await?;
-                    stored.is_some_and(|stored| stored.row.status == Status::Running)
-                }
+                None => read_row(&*self.engine.store, run).await?.is_some_and(|row| row.status == Status::Running),
             };
             if is_running || began.elapsed() > DELETE_PATIENCE {
                 return Err(ErrorCode::RunActive.because(format!("run {run} is running; cancel it first")));
@@ -77,19 +75,15 @@ impl Host {
     /// Deletes the runs that a filter lists, where they have no owner and their row still passes.
     pub(crate) async fn delete_all(&self, filter: Filter, passes: impl Fn(&Row) -> bool + Sync) -> Result<u64> {
         let (mut filter, mut deleted, passes) = (Filter { limit: BATCH, ..filter }, 0, &passes);
-        loop {
-            let rows = self.engine.store.list(&filter).await?;
-            let Some((last, _)) = rows.last() else { return Ok(deleted) };
-            filter.after = Some(*last);
-            let delete = |(_, row): (u64, Row)| async move {
+        while let Some(rows) = filter.next_page(&*self.engine.store).await? {
+            let delete = |row: Row| async move {
                 match self.engine.delete_if(&row.run, passes).await {
                     Err(Error { code: ErrorCode::NotFound, .. }) => Ok(0),
                     other => other.map(|deleted| u64::from(deleted == Some(true))),
                 }
             };
-            // Every delete is seen through, so that none is dropped while it holds its claim.
-            let outcomes: Vec<_> = stream::iter(rows).map(delete).buffer_unordered(BATCH).collect().await;
-            deleted += outcomes.into_iter().sum::<Result<u64>>()?;
+            deleted += try_join_all(rows.into_iter().map(delete)).await?.into_iter().sum::<u64>();
         }
+        Ok(deleted)
     }
 }

@@ -41,21 +41,7 @@ impl Run {
     }
 
     pub(super) fn execution(&self, config: Value) -> Execution {
-        let context = Context {
-            run_id: "run".into(),
-            workflow_id: "flow".into(),
-            step_id: "step".into(),
-            attempt: 1,
-            key: [0; 16],
-            input_data: Json::null(),
-            config: Json::of(&config),
-            resume_data: None,
-            suspend_payload: None,
-            results: Vec::new(),
-            tape: None,
-            approved: None,
-            last_failure: None,
-        };
+        let context = Context { config: Json::of(&config), ..Context::outside_run("flow", Json::null()) };
         Execution {
             input: Json::empty_object(),
             context,

@@ -3,23 +3,25 @@
 //! A store knows nothing of workflows. It holds each run as a row and a journal of opaque segments, the code
 //! that runs are pinned to, and a table of keyed entries for everything else.
 
+mod backup;
 pub mod conformance;
+mod contents;
 mod memory;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod sqlite;
 mod transfer;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use crate::workflow::plan::Plan;
 use crate::{Digest, ErrorCode, Millis, Result, Status, Workflow};
 
 pub use crate::sandbox::Rates;
+pub(crate) use backup::Backup;
+pub(crate) use contents::{decode, encode, read_blob, read_blobs, read_plan, read_row};
 pub use memory::MemoryStore;
 #[cfg(feature = "postgres")]
 pub use postgres::PostgresStore;
@@ -91,6 +93,11 @@ pub trait Store: Send + Sync + 'static {
 
     /// Makes all the changes and returns true, or, if one's expectation is not met, none.
     async fn update(&self, changes: Vec<Change>) -> Result<bool>;
+
+    /// Whether it is meant for hosts on several machines. They then keep to a tenant's `concurrency` together.
+    fn spans_machines(&self) -> bool {
+        false
+    }
 
     /// Whether hosts on other machines may be using the store now, so that a busy host should leave work to them.
     fn has_peers(&self) -> bool {
@@ -275,30 +282,6 @@ impl Change {
     pub fn pinning(self, workflow: &Workflow) -> Self {
         Self { pins: Some(workflow.clone()), ..self }
     }
-}
-
-/// A stored blob, checked against its name.
-pub(crate) async fn read_blob(store: &dyn Store, name: Digest) -> Result<Bytes> {
-    let blob = store.blob(name).await?.filter(|bytes| Digest::of(bytes) == name);
-    blob.ok_or_else(|| damaged(format!("the workflow or step {name} is missing or has changed")))
-}
-
-/// The plan of a version, from the blob of that name.
-pub(crate) fn read_plan(version: Digest, blob: &[u8]) -> Result<Arc<Plan>> {
-    let plan = serde_json::from_slice(blob).map(Arc::new);
-    plan.map_err(|error| damaged(format!("workflow version {version} does not read back ({error})")))
-}
-
-/// All the blobs of a stored version.
-pub(crate) async fn read_blobs(store: &dyn Store, version: Digest) -> Result<HashMap<Digest, Bytes>> {
-    let mut blobs = HashMap::new();
-    for name in store.blobs_of(version).await? {
-        blobs.insert(name, read_blob(store, name).await?);
-    }
-    if blobs.is_empty() {
-        return Err(ErrorCode::NotFound.because(format!("the store has no workflow version {version}")));
-    }
-    Ok(blobs)
 }
 
 /// The error of a commit that found another's writes in its run's journal.

@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::shares::Share;
-use super::{Account, FRESH, Tenant, Tenants, decode, encode};
-use crate::store::{Change, damaged};
+use super::{Account, FRESH, Tenant, Tenants};
+use crate::store::{Change, damaged, decode, encode};
 use crate::{ErrorCode, Millis, Result, clock};
 
 /// Days since the Unix epoch, in UTC.

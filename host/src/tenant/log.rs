@@ -8,8 +8,8 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Account, Tenants, decode, encode};
-use crate::store::Change;
+use super::{Account, Tenants};
+use crate::store::{Change, decode, encode};
 use crate::{FailureCode, Millis, Result};
 
 /// The log keeps its newest pages up to this size.

@@ -21,13 +21,8 @@ mod tests;
 mod turns;
 mod vault;
 
-use bytes::Bytes;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-
 use crate::sandbox::size;
-use crate::store::damaged;
-use crate::workflow::units::quoted;
+use crate::workflow::units::{MAX_ID, is_id, quoted};
 use crate::{Error, ErrorCode, Result};
 
 pub(crate) use ledger::Spent;
@@ -43,29 +38,14 @@ pub(crate) use shares::Ticket;
 pub(crate) use vault::KEY_FILE;
 pub(crate) use vault::{KeySource, Vault};
 
-const MAX_NAME: usize = 128;
-
 /// Names become parts of keys and of URLs.
-fn is_name(name: &str) -> bool {
-    (1..=MAX_NAME).contains(&name.len())
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
-}
-
 fn check_name(what: &str, name: &str) -> Result<()> {
-    is_name(name).then_some(()).ok_or_else(|| {
-        let remedy = format!("use 1 to {MAX_NAME} ASCII letters, digits, `_` and `-`");
+    is_id(name).then_some(()).ok_or_else(|| {
+        let remedy = format!("use 1 to {MAX_ID} ASCII letters, digits, `_` and `-`");
         ErrorCode::InvalidInput.because(format!("{} cannot name a {what}; {remedy}", quoted(name)))
     })
 }
 
 pub(crate) fn no_such_tenant(name: &str) -> Error {
     ErrorCode::NotFound.because(format!("there is no tenant {}", quoted(name)))
-}
-
-fn encode(value: &impl Serialize) -> Bytes {
-    serde_json::to_vec(value).expect("entries are plain data").into()
-}
-
-fn decode<T: DeserializeOwned>(key: &str, bytes: &[u8]) -> Result<T> {
-    serde_json::from_slice(bytes).map_err(|error| damaged(format!("the entry {key} does not read back ({error})")))
 }

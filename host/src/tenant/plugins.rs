@@ -14,9 +14,9 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::record::Record;
-use super::{Account, Tenant, Tenants, check_name, decode, encode, size};
+use super::{Account, Tenant, Tenants, check_name, size};
 use crate::sandbox::{Blobs, Sandbox, blocking};
-use crate::store::{Change, ReadFrom, Store, damaged};
+use crate::store::{Change, Store, damaged, decode, encode, read_row};
 use crate::workflow::plan::{Code, Plan};
 use crate::workflow::schema::SchemaCache;
 use crate::workflow::toolchain::{BuildError, Built, Place, Script, ScriptForm, Toolchain};
@@ -342,8 +342,8 @@ impl Tenants {
         let prefix = account.pin(version, "", false).key;
         let pins = self.store.keys(&prefix).await?;
         for pin in &pins {
-            let run = self.store.read(&pin[prefix.len()..], ReadFrom::Segment(u32::MAX)).await?;
-            if run.is_some_and(|run| !run.row.status.is_finished()) {
+            let row = read_row(&*self.store, &pin[prefix.len()..]).await?;
+            if row.is_some_and(|row| !row.status.is_finished()) {
                 return Ok(true);
             }
             tokio::task::consume_budget().await;

@@ -15,8 +15,9 @@ use super::plugins::{self, Shelf};
 use super::record::Record;
 use super::shares::{Presence, Purse};
 use super::turns::Turns;
-use super::{TenantSettings, Vault, check_name, decode, encode, is_name, no_such_tenant};
-use crate::store::{Change, Store};
+use super::{TenantSettings, Vault, check_name, no_such_tenant};
+use crate::store::{Change, Store, decode, encode};
+use crate::workflow::units::is_id;
 use crate::{Error, ErrorCode, Result};
 
 const RECORDS: &str = "tenant/";
@@ -151,7 +152,7 @@ impl Tenants {
 
     pub(crate) async fn read(self: &Arc<Self>, name: &str) -> Result<Option<Arc<Tenant>>> {
         let generation = self.copies.lock().generation;
-        let stored = if is_name(name) { self.store.get(&record_key(name)).await? } else { None };
+        let stored = if is_id(name) { self.store.get(&record_key(name)).await? } else { None };
         let tenants = &mut self.copies.lock().tenants;
         let Some(stored) = stored else {
             tenants.remove(name);

@@ -54,8 +54,7 @@ impl Turns {
 
     pub(crate) async fn take(self: &Arc<Self>, store: &Arc<dyn Store>) -> Result<Turn> {
         let permit = self.here.clone().acquire_owned().await.expect("the semaphore is never closed");
-        // A store that keeps rates for its hosts is one that is meant for several.
-        let seat = if store.rates().is_some() { Some((self.find_seat(store).await?, self.clone())) } else { None };
+        let seat = if store.spans_machines() { Some((self.find_seat(store).await?, self.clone())) } else { None };
         Ok(Turn { seat, _permit: permit })
     }
 

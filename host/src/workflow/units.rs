@@ -1,4 +1,4 @@
-//! Durations and sizes, as people type them.
+//! Durations, sizes and ids, as people type them.
 
 use std::time::Duration;
 
@@ -36,6 +36,13 @@ pub fn parse_size(text: &str) -> Result<u64> {
         let remedy = "write a number and a unit, such as `512KiB`, `256MiB` or `1GiB`";
         ErrorCode::InvalidInput.because(format!("{} is no size: {remedy}", quoted(text)))
     })
+}
+
+pub(crate) const MAX_ID: usize = 128;
+
+/// Whether it can name a workflow, a node, a tenant or a plugin.
+pub(crate) fn is_id(text: &str) -> bool {
+    (1..=MAX_ID).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
 }
 
 /// A user's text in backticks, cut to a length that suits a message.

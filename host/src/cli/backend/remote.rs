@@ -2,7 +2,6 @@
 
 use std::io::Write;
 use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -17,6 +16,8 @@ use tokio_util::sync::CancellationToken;
 use super::client::{Call, Client};
 use super::{Backend, Order};
 use crate::cli::progress::Progress;
+use crate::run::WaitChoice;
+use crate::store::Backup;
 use crate::{
     Digest, Error, ErrorCode, Event, EventKind, Filter, Host, IssuedToken, Json, Page, Preview, Result, Run, Scope,
     Source, Status, Token, Workflow,
@@ -147,18 +148,10 @@ impl Remote {
 
 /// The id of the wait at `step`, or else of the only one. A server takes no answer that names none.
 fn open_wait(run: &Run, step: Option<&str>) -> Result<String> {
-    let (id, status) = (&run.run_id, run.status);
     match &run.waits.iter().filter(|wait| step.is_none_or(|step| *wait.step == *step)).collect::<Vec<_>>()[..] {
         [wait] => Ok(wait.id.clone()),
-        [] => {
-            let place = step.map(|step| format!(" at the step {step:?}")).unwrap_or_default();
-            Err(ErrorCode::NotWaiting.because(format!("run {id} has no open wait{place}; its status is {status}")))
-        }
-        waits => {
-            let steps = waits.iter().take(10).map(|wait| Arc::as_ref(&wait.step)).collect::<Vec<_>>().join(", ");
-            let message = format!("run {id} has {} open waits; name one with --wait or --step: {steps}", waits.len());
-            Err(ErrorCode::AmbiguousWait.because(message))
-        }
+        [] => Err(step.map_or(WaitChoice::Only, |step| WaitChoice::Step(step.into())).unmet(&run.run_id, run.status)),
+        waits => Err(WaitChoice::ambiguous(&run.run_id, waits.iter().map(|wait| &*wait.step))),
     }
 }
 
@@ -254,20 +247,11 @@ impl Backend for Remote {
     }
 
     async fn backup(&self, to: &Path) -> Result<()> {
-        let refuse = |why: &dyn std::fmt::Display| {
-            ErrorCode::InvalidInput.because(format!("cannot write the backup to {}: {why}", to.display()))
-        };
-        if to.exists() {
-            return Err(refuse(&"it exists; name a new file"));
-        }
-        // A download that is cut short never gets the name of a whole one.
-        let folder = Path::new(".").join(to.parent().unwrap_or(to));
-        let mut copy = tempfile::NamedTempFile::new_in(folder).map_err(|error| refuse(&error))?;
+        let mut copy = Backup::begin(to)?;
         let mut chunks = self.client.call(Method::GET, &["backup"]).chunks().await?;
         while let Some(chunk) = chunks.try_next().await? {
-            copy.write_all(&chunk).map_err(|error| refuse(&error))?;
+            copy.file.write_all(&chunk).map_err(|error| Backup::refusal(to, error))?;
         }
-        copy.as_file().sync_all().map_err(|error| refuse(&error))?;
-        copy.persist_noclobber(to).map(drop).map_err(|error| refuse(&error))
+        copy.finish()
     }
 }

@@ -7,7 +7,7 @@ use crate::engine::mail::Letter;
 use crate::engine::order::{Amendment, Caller, NewRun, Order};
 use crate::engine::setting::Setting;
 use crate::run::{Command, Fact, Machine};
-use crate::store::Change;
+use crate::store::{Change, encode};
 use crate::{ErrorCode, Result, Workflow};
 
 impl Driver {
@@ -50,7 +50,7 @@ impl Driver {
             && let Some(Letter::Asking(amendment)) = Letter::read(&self.engine, &key).await?
         {
             let reply = Letter::Answered(self.amend(amendment).await);
-            self.batch.changes.push(Change::put(&key, reply.to_bytes()));
+            self.batch.changes.push(Change::put(&key, encode(&reply)));
             self.letters.insert(key);
         }
         Ok(())

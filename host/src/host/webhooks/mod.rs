@@ -67,21 +67,7 @@ fn default_id(workflow: &Workflow, sender: Signature, signed_id: Option<&str>, i
 }
 
 async fn evaluate_id(setting: &Setting, expr: &Expr, workflow: &Workflow, input: &Json) -> Result<String> {
-    let context = Context {
-        run_id: Arc::default(),
-        workflow_id: workflow.id().into(),
-        step_id: Arc::default(),
-        attempt: 1,
-        key: [0; 16],
-        input_data: input.clone(),
-        config: Json::empty_object(),
-        resume_data: None,
-        suspend_payload: None,
-        results: Vec::new(),
-        tape: None,
-        approved: None,
-        last_failure: None,
-    };
+    let context = Context::outside_run(workflow.id(), input.clone());
     let operands = Operands { input: input.clone(), output: None, iteration: None };
     // An expression is granted nothing, so it has no effect to wait for, and no run to print to.
     let nobody = Reporter { step: Arc::default(), run: Arc::new(drop) };

@@ -12,7 +12,7 @@ use crate::run::{EventKind, Fact, Wait};
 use crate::step::Path;
 use crate::workflow::plan::{self, Kind, Suspend};
 use crate::workflow::schema::{Schema, Schemas};
-use crate::{ErrorCode, Failure, FailureCode, Json, Millis, Result, clock};
+use crate::{Error, ErrorCode, Failure, FailureCode, Json, Millis, Result, Status, clock};
 
 /// How many signals a run holds for waits that have yet to open.
 const MAX_QUEUED_SIGNALS: usize = 10_000;
@@ -29,6 +29,25 @@ pub(crate) enum WaitChoice {
     Only,
     Id(String),
     Step(String),
+}
+
+impl WaitChoice {
+    /// The refusal where no open wait is the one chosen.
+    pub(crate) fn unmet(&self, run: &str, status: Status) -> Error {
+        let which = match self {
+            Self::Only => String::new(),
+            Self::Id(id) => format!(" with the id {id:?}"),
+            Self::Step(step) => format!(" at the step {step:?}"),
+        };
+        ErrorCode::NotWaiting.because(format!("run {run} has no open wait{which}; its status is {status}"))
+    }
+
+    /// The refusal where these steps all wait, and none was named.
+    pub(crate) fn ambiguous<'s>(run: &str, steps: impl ExactSizeIterator<Item = &'s str>) -> Error {
+        let (count, first) = (steps.len(), Vec::from_iter(steps.take(10)).join(", "));
+        ErrorCode::AmbiguousWait
+            .because(format!("run {run} has {count} open waits; name one by its id or step: {first}"))
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -218,27 +237,13 @@ impl Machine {
         let (open, run) = (&self.state.waits.open, &self.run_id);
         let wait = match choice {
             WaitChoice::Only if open.len() > 1 => {
-                let steps: Vec<_> = open.values().take(10).map(|wait| &*wait.step).collect();
-                let message = format!(
-                    "run {run} has {} open waits; name one by its id or step: {}",
-                    open.len(),
-                    steps.join(", ")
-                );
-                return Err(ErrorCode::AmbiguousWait.because(message));
+                return Err(WaitChoice::ambiguous(run, open.values().map(|wait| &*wait.step)));
             }
             WaitChoice::Only => open.values().next(),
             WaitChoice::Id(id) => self.wait_number(id).and_then(|number| open.get(&number)),
             WaitChoice::Step(step) => self.wait_at(step).map(|(_, wait)| wait),
         };
-        let Some(wait) = wait else {
-            let which = match choice {
-                WaitChoice::Only => String::new(),
-                WaitChoice::Id(id) => format!(" with the id {id:?}"),
-                WaitChoice::Step(step) => format!(" at the step {step:?}"),
-            };
-            let message = format!("run {run} has no open wait{which}; its status is {}", self.status());
-            return Err(ErrorCode::NotWaiting.because(message));
-        };
+        let wait = wait.ok_or_else(|| choice.unmet(run, self.status()))?;
         if self.is_overdue(wait, now) {
             return Err(ErrorCode::NotWaiting.because(format!("the wait at {} of run {run} has timed out", wait.step)));
         }

@@ -15,8 +15,8 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::Recent;
 use crate::Digest;
+use crate::keyed::Lru;
 use crate::sandbox::{blocking, os};
 
 const FOLDER_BYTES: u64 = 2 << 30;
@@ -52,7 +52,7 @@ pub(crate) struct Cache {
     wanted: Option<PathBuf>,
     folder: OnceLock<Option<PathBuf>>,
     written: AtomicU64,
-    memory: Mutex<Recent<Bytes>>,
+    memory: Mutex<Lru<Bytes>>,
 }
 
 impl Cache {
@@ -61,7 +61,7 @@ impl Cache {
             wanted: folder.map(|folder| folder.join("compiled")),
             folder: OnceLock::new(),
             written: AtomicU64::new(BYTES_BETWEEN_TRIMS),
-            memory: Mutex::new(Recent::new(MEMORY_BYTES)),
+            memory: Mutex::new(Lru::new(MEMORY_BYTES)),
         }
     }
 

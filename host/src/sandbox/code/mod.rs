@@ -2,7 +2,6 @@
 
 mod cache;
 mod compile;
-mod keyed;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -17,13 +16,13 @@ use super::guest::Guest;
 use super::runtime::{Loaded, Runtime};
 use super::schedule::{Pace, Tenant, Turns};
 use super::{Blobs, Shared, Trouble, blocking, os, script, size};
+use crate::keyed::{Locks, Lru};
 use crate::workflow::plan::Code;
 use crate::workflow::toolchain::Built;
 use crate::{Digest, Json, Result};
 pub(super) use cache::Key;
 use cache::{Cache, Compiled};
 pub use compile::compile_child;
-pub(super) use keyed::{Locks, Recent};
 
 const MAX_COMPONENT_BYTES: usize = 128 << 20;
 const COMPILERS: usize = 2;
@@ -33,8 +32,8 @@ const LOADED_MEMORIES: usize = 4096;
 const PROGRAM_BYTES: usize = 64 << 20;
 
 pub(super) struct Library {
-    components: Mutex<Recent<Arc<Loaded>>>,
-    programs: Mutex<Recent<Arc<Program>>>,
+    components: Mutex<Lru<Arc<Loaded>>>,
+    programs: Mutex<Lru<Arc<Program>>>,
     loading: Locks<Digest>,
     compilers: Arc<Turns>,
     pub(super) cache: Arc<Cache>,
@@ -57,8 +56,8 @@ impl Blobs for Bytes {
 impl Library {
     pub(super) fn new(folder: Option<PathBuf>) -> Self {
         Self {
-            components: Mutex::new(Recent::new(LOADED_BYTES)),
-            programs: Mutex::new(Recent::new(PROGRAM_BYTES)),
+            components: Mutex::new(Lru::new(LOADED_BYTES)),
+            programs: Mutex::new(Lru::new(PROGRAM_BYTES)),
             loading: Locks::default(),
             compilers: Turns::keeping_room(COMPILERS),
             cache: Arc::new(Cache::new(folder)),

@@ -10,7 +10,7 @@ use regex::bytes::{NoExpand, Regex, RegexBuilder};
 
 use super::message::{Kind, Problem};
 use crate::Digest;
-use crate::sandbox::code::Recent;
+use crate::keyed::Lru;
 use crate::workflow::access::{SecretName, Secrets};
 
 const BLANK: &[u8] = b"[secret]";
@@ -22,14 +22,14 @@ const PIECE_BYTES: usize = 256;
 const KEPT_PATTERNS: usize = 256;
 
 /// Compiled patterns, by the digest of what they find.
-pub(super) struct Patterns(Mutex<Recent<Arc<Regex>>>);
+pub(super) struct Patterns(Mutex<Lru<Arc<Regex>>>);
 
 /// Blanks the secrets of one run.
 pub(super) struct Blanker(Vec<(String, Arc<Regex>)>);
 
 impl Patterns {
     pub(super) fn new() -> Self {
-        Self(Mutex::new(Recent::new(KEPT_PATTERNS << 20)))
+        Self(Mutex::new(Lru::new(KEPT_PATTERNS << 20)))
     }
 
     /// Covers every secret in reach, not just those that this step `sends`: a server may repeat what another sent.

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 
 use crate::Result;
-use crate::sandbox::code::Locks;
+use crate::keyed::Locks;
 
 /// Where the time of each key's next turn is kept. Hosts that share one share their rates.
 #[async_trait]

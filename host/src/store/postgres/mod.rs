@@ -280,6 +280,10 @@ impl Store for PostgresStore {
         Ok(self.write(Job::Update(changes)).await? == Outcome::Done)
     }
 
+    fn spans_machines(&self) -> bool {
+        true
+    }
+
     fn has_peers(&self) -> bool {
         self.lease.has_peers()
     }

@@ -1,18 +1,15 @@
 //! `sslmode` and its companions, with the meanings that libpq gives them.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::ParsedCertificate;
-use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use rustls::{ClientConfig, Error, RootCertStore};
 use tokio_postgres::config::SslMode;
 
-use crate::tls;
+use crate::tls::{self, Credentials, SystemRoots, Trust};
 
 pub(super) struct Tls<'a> {
     pub(super) mode: Option<&'a str>,
@@ -32,20 +29,18 @@ pub(super) fn configure(settings: &Tls<'_>) -> Result<(SslMode, ClientConfig), S
     };
     let usual = || dirs::home_dir().map(|home| home.join(".postgresql/root.crt")).filter(|file| file.exists());
     let file = settings.roots.map(PathBuf::from).or_else(usual).filter(|_| !trusts_system);
-    let verifier: Arc<dyn ServerCertVerifier> = match file {
-        None if name == "verify-full" => tls::system_roots(),
+    let builder = match file {
+        None if name == "verify-full" => tls::trusting(SystemRoots::default()),
         None if name == "verify-ca" || trusts_system => {
             return Err("anyone can get a certificate from the system's authorities; \
                         use sslmode=verify-full, or name your authority's file with sslrootcert"
                 .into());
         }
-        file => Arc::new(Verifier {
+        file => tls::trusting(Authorities {
             roots: file.as_deref().map(certificates).transpose()?,
             checks_name: name == "verify-full",
-            algorithms: tls::provider().signature_verification_algorithms,
         }),
     };
-    let builder = tls::verifying_with(verifier);
     let mut config = match (settings.cert, settings.key) {
         (None, None) => builder.with_no_client_auth(),
         (Some(cert), Some(key)) => {
@@ -67,55 +62,22 @@ fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
 }
 
 #[derive(Debug)]
-struct Verifier {
+struct Authorities {
     /// With none, the connection is encrypted and any server is believed.
     roots: Option<Vec<CertificateDer<'static>>>,
     checks_name: bool,
-    algorithms: WebPkiSupportedAlgorithms,
 }
 
-impl ServerCertVerifier for Verifier {
-    fn verify_server_cert(
-        &self,
-        certificate: &CertificateDer<'_>,
-        intermediates: &[CertificateDer<'_>],
-        name: &ServerName<'_>,
-        _ocsp: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, Error> {
-        let Some(roots) = &self.roots else { return Ok(ServerCertVerified::assertion()) };
+impl Trust for Authorities {
+    fn check(&self, Credentials { certificate, intermediates, name, now, .. }: Credentials<'_>) -> Result<(), Error> {
+        let Some(roots) = &self.roots else { return Ok(()) };
         let parsed = ParsedCertificate::try_from(certificate)?;
         // A self-signed certificate is its own authority, which the check of a chain does not allow for.
         if !roots.contains(certificate) {
-            let mut anchors = RootCertStore::empty();
+            let (mut anchors, algorithms) = (RootCertStore::empty(), tls::provider().signature_verification_algorithms);
             anchors.add_parsable_certificates(roots.iter().cloned());
-            verify_server_cert_signed_by_trust_anchor(&parsed, &anchors, intermediates, now, self.algorithms.all)?;
+            verify_server_cert_signed_by_trust_anchor(&parsed, &anchors, intermediates, now, algorithms.all)?;
         }
-        if self.checks_name {
-            verify_server_name(&parsed, name)?;
-        }
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls12_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls13_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
+        if self.checks_name { verify_server_name(&parsed, name) } else { Ok(()) }
     }
 }

@@ -14,7 +14,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use rusqlite::Connection;
 
-use super::{Change, Claim, Commit, Filter, ReadFrom, Row, Store, StoredRun, damaged, lost};
+use super::{Backup, Change, Claim, Commit, Filter, ReadFrom, Row, Store, StoredRun, damaged, lost};
 use crate::{Digest, Error, ErrorCode, Millis, Result};
 use locks::{Lock, Locks};
 use writer::{Write, Writer};
@@ -206,19 +206,10 @@ impl Store for SqliteStore {
     }
 
     async fn backup(&self, to: &Path) -> Result<()> {
-        let refuse = |why: &dyn std::fmt::Display| {
-            ErrorCode::InvalidInput.because(format!("cannot write the backup to {}: {why}", to.display()))
-        };
-        if to.exists() {
-            return Err(refuse(&"it exists; name a new file"));
-        }
-        // A copy that is cut short never gets the name of a whole one.
-        let folder = to.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let copy = tempfile::NamedTempFile::new_in(folder).map_err(|error| refuse(&error))?;
-        let name = copy.path().to_string_lossy().into_owned();
+        let copy = Backup::begin(to)?;
+        let name = copy.file.path().to_string_lossy().into_owned();
         self.read_aside(move |db| db.execute("VACUUM INTO ?", [name])).await?;
-        copy.as_file().sync_all().map_err(|error| refuse(&error))?;
-        copy.persist_noclobber(to).map(drop).map_err(|error| refuse(&error))
+        copy.finish()
     }
 
     fn folder(&self) -> Option<&Path> {

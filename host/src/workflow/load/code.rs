@@ -9,11 +9,10 @@ use futures::{StreamExt, stream};
 use super::problem::{Position, Problem, Span};
 use super::reader::{Read, Reader, shown_as};
 use super::tree::{Scalar, Value};
-use super::values::is_id;
 use crate::workflow::plan::ExprRoot;
 use crate::workflow::source::{Files, resolve};
 use crate::workflow::toolchain::{BuildError, Built, Place, Script, ScriptForm, Toolchain};
-use crate::workflow::units::quoted;
+use crate::workflow::units::{is_id, quoted};
 
 const CONCURRENT_BUILDS: usize = 16;
 const SCRIPT_EXTENSIONS: [&str; 4] = ["js", "mjs", "ts", "mts"];

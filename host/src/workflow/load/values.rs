@@ -15,10 +15,8 @@ use super::reader::{Read, Reader, Several, shown_as};
 use super::tree::{Data, Value};
 use crate::workflow::access::{HttpRule, Template};
 use crate::workflow::plan::{Signature, Suspend};
-use crate::workflow::units::{parse_duration, parse_size, quoted};
+use crate::workflow::units::{MAX_ID, is_id, parse_duration, parse_size, quoted};
 use crate::{Json, Millis};
-
-const MAX_ID: usize = 128;
 
 shown_as! {
     Name => |_| { "type": "string", "pattern": "^[A-Za-z0-9_-]+$", "maxLength": MAX_ID };
@@ -42,10 +40,6 @@ shown_as! {
         "allOf": [generator.subschema_for::<Node>()],
         "oneOf": KINDS.map(|kind| json!({ "required": [kind] })),
     };
-}
-
-pub(super) fn is_id(text: &str) -> bool {
-    (1..=MAX_ID).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
 }
 
 /// The name of a workflow or a plugin.

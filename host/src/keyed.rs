@@ -11,13 +11,13 @@ use tokio::sync::OwnedMutexGuard;
 use crate::Digest;
 
 /// The most recently used values, up to a total weight. The newest always stays.
-pub(crate) struct Recent<T> {
+pub(crate) struct Lru<T> {
     values: LruCache<Digest, (T, usize)>,
     weight: usize,
     capacity: usize,
 }
 
-impl<T: Clone> Recent<T> {
+impl<T: Clone> Lru<T> {
     pub(crate) fn new(capacity: usize) -> Self {
         Self { values: LruCache::new_unbounded(), weight: 0, capacity }
     }
@@ -75,12 +75,12 @@ mod tests {
 
     #[test]
     fn the_least_recently_used_makes_room() {
-        let (mut recent, key) = (Recent::new(25_000), |name: &str| Digest::of(name.as_bytes()));
-        recent.insert(key("a"), "a", 10_000);
-        recent.insert(key("b"), "b", 10_000);
-        assert_eq!(recent.get(&key("a")), Some("a"));
-        assert_eq!(recent.insert(key("c"), "c", 10_000), ["b"]);
-        assert_eq!(recent.insert(key("huge"), "huge", 1_000_000), ["a", "c"]);
-        assert_eq!(recent.get(&key("huge")), Some("huge"));
+        let (mut lru, key) = (Lru::new(25_000), |name: &str| Digest::of(name.as_bytes()));
+        lru.insert(key("a"), "a", 10_000);
+        lru.insert(key("b"), "b", 10_000);
+        assert_eq!(lru.get(&key("a")), Some("a"));
+        assert_eq!(lru.insert(key("c"), "c", 10_000), ["b"]);
+        assert_eq!(lru.insert(key("huge"), "huge", 1_000_000), ["a", "c"]);
+        assert_eq!(lru.get(&key("huge")), Some("huge"));
     }
 }
