@@ -1,6 +1,7 @@
 //! JSON Schema, for inputs, outputs and answers.
 
 mod cost;
+mod required;
 #[cfg(test)]
 mod tests;
 
@@ -102,6 +103,11 @@ fn compile(schema: &Json) -> Result<Compiled, String> {
     });
     let patterns = PatternOptions::regex().size_limit(MAX_PATTERN_BYTES / patterns.max(8));
     let options = jsonschema::options_for::<JsonText>().offline().with_pattern_options(patterns);
+    let is_long = |names: &serde_json::Value| names.as_array().is_some_and(|names| names.len() > required::LONG);
+    let options = match count(&value, &|key, names| (key == "required" && is_long(names)).into()) {
+        0 => options,
+        _ => options.with_keyword("required", required::keyword),
+    };
     let validator = options.build(&value).map_err(|error| match error.instance_path().to_string() {
         place if place.is_empty() => error.to_string(),
         place if place.ends_with("/type") => format!("at {place}: {} is not among {TYPES}", error.instance()),

@@ -65,3 +65,20 @@ fn no_miss_takes_long_to_explain() {
         1
     );
 }
+
+#[test]
+fn a_long_list_of_required_keys_means_what_a_short_one_does() {
+    for count in [3, required::LONG + 1] {
+        let names = Vec::from_iter((0..count).map(|n| format!("k{n}")));
+        let properties = serde_json::Map::from_iter(names.iter().map(|name| (name.clone(), serde_json::json!({}))));
+        let all_but_first: String = names[1..].iter().map(|name| format!(r#""{name}":1,"#)).collect();
+        for others in [true, false] {
+            let schema =
+                serde_json::json!({ "required": names, "properties": properties, "additionalProperties": others });
+            let check = |value: &str| schemas(&schema.to_string()).unwrap().check(&value.parse().unwrap());
+            assert_eq!(check(&format!(r#"{{{all_but_first}"\u006b0":null}}"#)), Ok(()));
+            assert_eq!(check("[]"), Ok(()));
+            assert_eq!(check(&format!(r#"{{{all_but_first}"k1":2}}"#)), Err(r#""k0" is a required property"#.into()));
+        }
+    }
+}
