@@ -23,6 +23,17 @@ use writer::{Write, Writer};
 const IDLE_READERS: usize = 4;
 
 /// Keeps runs in a SQLite file that only its user can read. The file must be on a local disk.
+///
+/// ```
+/// # use wasmstep::*;
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let folder = tempfile::tempdir()?;
+/// let host = Host::builder(SqliteStore::open(folder.path().join("state.db"))?).build();
+/// host.store().backup(&folder.path().join("copy.db")).await?;
+/// host.shutdown().await;
+/// # Ok(()) }
+/// ```
 pub struct SqliteStore {
     file: Arc<DatabaseFile>,
     writer: Writer,
@@ -186,7 +197,9 @@ impl Store for SqliteStore {
     }
 
     async fn collect_garbage(&self) -> Result<()> {
-        self.write(Write::CollectGarbage).await.map(drop)
+        // Finding a version unused means reading every run, which must not hold up those that are being written.
+        let unused = self.read_aside(reader::unused_versions).await?;
+        self.write(Write::CollectGarbage(unused)).await.map(drop)
     }
 
     async fn get(&self, key: &str) -> Result<Option<Bytes>> {

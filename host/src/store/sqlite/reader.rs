@@ -1,5 +1,6 @@
 //! The queries.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -116,6 +117,34 @@ pub(super) fn blob(db: &Connection, name: Digest) -> Result<Option<Bytes>> {
 pub(super) fn blobs_of(db: &Connection, version: Digest) -> Result<Vec<Digest>> {
     let mut query = db.prepare_cached("SELECT name FROM version_blobs WHERE version = ?")?;
     query.query_map([version.0], |found| found.get(0).map(Digest))?.collect()
+}
+
+/// The versions that no run had at one moment.
+pub(super) struct Unused {
+    pub(super) versions: HashSet<[u8; 32]>,
+    /// The position and first segment of the newest run then. While it stays, later runs have later positions.
+    pub(super) newest: Option<(i64, Vec<u8>)>,
+}
+
+pub(super) fn unused_versions(db: &Connection) -> Result<Unused> {
+    let _one_moment = db.unchecked_transaction()?;
+    let unpinned = "SELECT version FROM version_blobs EXCEPT SELECT pins FROM entries";
+    let mut versions = db.prepare_cached(unpinned)?.query_map([], |found| found.get(0))?.collect::<Result<_>>()?;
+    strike_used(db, &mut versions, 0)?;
+    let newest = "SELECT position, first_segment FROM runs ORDER BY position DESC LIMIT 1";
+    Ok(Unused { versions, newest: db.prepare_cached(newest)?.query_row([], |found| found.try_into()).optional()? })
+}
+
+/// Takes out of `versions` those of the runs after that position.
+pub(super) fn strike_used(db: &Connection, versions: &mut HashSet<[u8; 32]>, after: i64) -> Result<()> {
+    let mut query = db.prepare_cached("SELECT version FROM runs WHERE position > ?")?;
+    let mut runs = query.query([after])?;
+    while !versions.is_empty()
+        && let Some(run) = runs.next()?
+    {
+        versions.remove(&run.get::<_, [u8; 32]>(0)?);
+    }
+    Ok(())
 }
 
 pub(super) fn entry(db: &Connection, key: &str) -> Result<Option<Bytes>> {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use rusqlite::{Connection, OptionalExtension, params};
 use tokio::sync::oneshot;
 
+use super::reader::{self, Unused};
 use super::{Trouble, segment_key};
 use crate::Workflow;
 use crate::store::{Change, Commit};
@@ -23,7 +24,7 @@ pub(super) enum Write {
     Commit(Box<Commit>),
     Update(Vec<Change>),
     Delete(Arc<str>),
-    CollectGarbage,
+    CollectGarbage(Unused),
 }
 
 /// False for a write whose condition was not met, and which changed nothing.
@@ -108,7 +109,7 @@ fn apply(db: &Connection, write: &Write) -> rusqlite::Result<bool> {
         Write::Commit(commit) => append(db, commit),
         Write::Update(changes) => update(db, changes),
         Write::Delete(run) => delete(db, run).map(|()| true),
-        Write::CollectGarbage => collect_garbage(db).map(|()| true),
+        Write::CollectGarbage(unused) => collect_garbage(db, unused).map(|()| true),
     }
 }
 
@@ -183,7 +184,7 @@ fn store_version(db: &Connection, workflow: &Workflow) -> rusqlite::Result<()> {
 fn update(db: &Connection, changes: &[Change]) -> rusqlite::Result<bool> {
     for change in changes {
         if let Some(expected) = &change.expected
-            && super::reader::entry(db, &change.key)? != *expected
+            && reader::entry(db, &change.key)? != *expected
         {
             return Ok(false);
         }
@@ -211,13 +212,62 @@ fn delete(db: &Connection, run: &str) -> rusqlite::Result<()> {
     Ok(())
 }
 
-fn collect_garbage(db: &Connection) -> rusqlite::Result<()> {
-    db.execute_batch(
-        "DELETE FROM version_blobs
-           WHERE version NOT IN (SELECT pins FROM entries WHERE pins IS NOT NULL)
-             AND version NOT IN (SELECT version FROM runs);
-         DELETE FROM blobs WHERE name NOT IN (SELECT name FROM version_blobs);",
-    )?;
+fn collect_garbage(db: &Connection, Unused { versions, newest }: &Unused) -> rusqlite::Result<()> {
+    let mut is_there = db.prepare_cached("SELECT 1 FROM runs WHERE position = ? AND first_segment = ?")?;
+    let seen = match newest {
+        Some((position, segment)) if is_there.exists(params![position, segment])? => *position,
+        _ => 0,
+    };
+    let mut versions = versions.clone();
+    reader::strike_used(db, &mut versions, seen)?;
+    if !versions.is_empty() {
+        let pinned = "SELECT pins FROM entries WHERE pins IS NOT NULL";
+        for version in db.prepare_cached(pinned)?.query_map([], |found| found.get::<_, [u8; 32]>(0))? {
+            versions.remove(&version?);
+        }
+        let mut delete = db.prepare_cached("DELETE FROM version_blobs WHERE version = ?")?;
+        versions.iter().try_for_each(|version| delete.execute([version]).map(drop))?;
+        db.execute("DELETE FROM blobs WHERE name NOT IN (SELECT name FROM version_blobs)", [])?;
+    }
     // Each step of this gives one free page back to the file system.
     db.prepare("PRAGMA incremental_vacuum")?.query_map([], |_| Ok(()))?.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_version_that_comes_into_use_while_garbage_is_sought_stays() {
+        let db = Connection::open_in_memory().unwrap();
+        db.execute_batch(include_str!("1-runs.sql")).unwrap();
+        let start = |id: &str, version: u8| {
+            let insert = "INSERT INTO runs VALUES (NULL, ?1, 'w', ?2, NULL, 'success', 0, NULL, 0, 1, 0, ?3)";
+            db.execute(insert, params![id, [version; 32], id.as_bytes()]).unwrap();
+        };
+        let kept = || {
+            let mut query = db.prepare("SELECT version FROM version_blobs").unwrap();
+            query
+                .query_map([], |found| found.get(0))
+                .unwrap()
+                .map(|it| it.map(|[first, ..]: [u8; 32]| first).unwrap())
+                .collect::<Vec<_>>()
+        };
+        let store = |version: u8| db.execute("INSERT INTO version_blobs VALUES (?1, ?1)", [[version; 32]]).unwrap();
+        (1..=4).for_each(|version| _ = store(version));
+        start("old", 1);
+
+        let unused = reader::unused_versions(&db).unwrap();
+        start("new", 2);
+        db.execute("INSERT INTO entries VALUES ('deployed', ?, x'')", [[3_u8; 32]]).unwrap();
+        collect_garbage(&db, &unused).unwrap();
+        assert_eq!(kept(), [1, 2, 3]);
+
+        store(5);
+        let unused = reader::unused_versions(&db).unwrap();
+        delete(&db, "new").unwrap();
+        start("in its place", 5);
+        collect_garbage(&db, &unused).unwrap();
+        assert_eq!(kept(), [1, 2, 3, 5]);
+    }
 }
