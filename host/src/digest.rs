@@ -6,6 +6,11 @@ use std::str::FromStr;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// The BLAKE3 hash of some bytes, written as 64 hexadecimal digits.
+///
+/// ```
+/// let digest = wasmstep::Digest::of(b"some bytes");
+/// assert_eq!(digest.to_string().parse().ok(), Some(digest));
+/// ```
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Digest(pub [u8; 32]);
 

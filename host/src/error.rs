@@ -9,6 +9,19 @@ use serde::{Deserialize, Serialize};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A call that was refused, or that the host could not carry out.
+///
+/// ```
+/// # use wasmstep::*;
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let host = Host::builder(MemoryStore::new()).build();
+/// match host.get("order-17").await {
+///     Ok(run) => println!("{}", run.status),
+///     Err(Error { code: ErrorCode::NotFound, .. }) => println!("not started yet"),
+///     Err(error) => return Err(error.into()),
+/// }
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {

@@ -187,6 +187,11 @@ impl Json {
         if self.kind() != JsonKind::Object || base.kind() != JsonKind::Object || base.as_str() == "{}" {
             return self.clone();
         }
+        // Most steps give back the keys that they were handed, in their order, and then nothing shows through.
+        let mut own = self.members();
+        if base.members().all(|(key, _)| own.next().is_some_and(|(own, _)| own == key)) {
+            return self.clone();
+        }
         let members: IndexMap<_, _> = base.members().chain(self.members()).collect();
         let mut text = String::with_capacity(members.values().map(|member| member.len() + 1).sum::<usize>() + 1);
         for member in members.values() {

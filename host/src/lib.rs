@@ -1,4 +1,7 @@
 //! A durable workflow host whose steps are sandboxed WebAssembly components or scripts.
+//!
+//! A [`Host`] loads a [`Workflow`] from a [`Source`] or a [`builder`], and starts, answers and reads its [`Run`]s,
+//! which it keeps in a [`Store`]. Values are [`Json`]. [`Host`] has a first example.
 
 pub mod builder;
 #[cfg(feature = "cli")]

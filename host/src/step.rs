@@ -17,6 +17,18 @@ pub(crate) type Path = Arc<str>;
 pub(crate) type Results = Arc<HashMap<Arc<str>, Json>>;
 
 /// What a step may ask about its run.
+///
+/// ```
+/// use wasmstep::{Context, Json, Native};
+///
+/// // For a node with `suspend: again`.
+/// let confirm = Native::new(|order: Json, context: Context| async move {
+///     match context.resume_data() {
+///         Some(answer) => Ok(answer.clone()),
+///         None => Err(context.suspend(order)),
+///     }
+/// });
+/// ```
 #[derive(Clone, Debug)]
 pub struct Context {
     pub(crate) run_id: Arc<str>,
@@ -126,6 +138,14 @@ pub(crate) enum Outcome {
 }
 
 /// A failed try of a step.
+///
+/// ```
+/// use std::time::Duration;
+/// use wasmstep::StepError;
+///
+/// let later = StepError::new("the bank is busy").retry_after(Duration::from_secs(30));
+/// let never = StepError::new("the account is closed").permanent();
+/// ```
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct StepError {

@@ -93,6 +93,19 @@ impl<T> Step<T, T> {
 type Condition<I> = Box<dyn Fn(&I) -> bool + Send + Sync>;
 
 /// A choice between parts that all take `I` and give `O`. [`Branch::otherwise`] makes it a step.
+///
+/// ```
+/// # use wasmstep::*;
+/// use wasmstep::builder::{Branch, Part, Step};
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let host = Host::builder(MemoryStore::new()).build();
+/// let say = |word: &'static str| Step::native(word, move |_: u32, _| async move { Ok(word) });
+/// let route = Branch::new("route").when(|euros: &u32| *euros > 100, say("ask")).otherwise(say("pay"));
+/// let run = host.start(&route.chain().load("refund", &host).await?, "40".parse()?).settled().await?;
+/// assert_eq!(run.result.unwrap().to::<String>()?, "pay");
+/// # Ok(()) }
+/// ```
 #[must_use]
 pub struct Branch<I, O> {
     id: String,
@@ -132,6 +145,20 @@ impl<I: DeserializeOwned + 'static, O> Branch<I, O> {
 }
 
 /// A suspension that shows its input `I` and is answered with an `A`. An answer of another shape is refused.
+///
+/// ```
+/// # use wasmstep::*;
+/// use std::time::Duration;
+/// use wasmstep::builder::{Answered, Part, Wait};
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let host = Host::builder(MemoryStore::new()).build();
+/// let approve = Wait::<u32, bool>::new("approve").timeout(Duration::from_hours(48), Some(false));
+/// let run = host.start(&approve.chain().load("refund", &host).await?, "40".parse()?).settled().await?;
+/// let run = host.answer(&run.run_id, "true".parse()?).settled().await?;
+/// assert_eq!(run.result.unwrap().to::<Answered<u32, bool>>()?, Answered { input: 40, answer: true });
+/// # Ok(()) }
+/// ```
 #[must_use]
 pub struct Wait<I, A> {
     node: Node,

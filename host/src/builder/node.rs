@@ -10,6 +10,19 @@ use crate::{ErrorCode, Host, Json, Native, Result, Source, Workflow};
 const FILE_NAME: &str = "workflow.json";
 
 /// A workflow under construction, with the keys and the hand-off of a workflow file.
+///
+/// ```
+/// # use wasmstep::*;
+/// use wasmstep::builder::{Builder, Node};
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let host = Host::builder(MemoryStore::new()).build();
+/// let ask = Node::new("ask").set("wait.payload", "ctx.input.euros").set("wait.timeout", "48h");
+/// let workflow = Builder::new("refund").set("description", "Asks first").step(ask).load(&host).await?;
+/// let run = host.start(&workflow, r#"{"euros":40}"#.parse()?).settled().await?;
+/// assert_eq!(run.suspend_payload, Some(Json::parse("40")?));
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct Builder(Node);
@@ -17,6 +30,13 @@ pub struct Builder(Node);
 /// A node under construction.
 ///
 /// Keys are those of a workflow file. A dot reaches into a mapping, as in `retry.attempts`.
+///
+/// ```
+/// use wasmstep::builder::Node;
+///
+/// let send = Node::js("send", "await fetch(ctx.input.url)").set("allow.http", ["https://*.example.com"]);
+/// let each = Node::new("each").set("foreach", "ctx.input.hooks").list("do", [send.set("retry.attempts", 3)]);
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct Node {

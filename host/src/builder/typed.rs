@@ -65,6 +65,20 @@ pub trait Part: Sized {
 }
 
 /// One node that takes `I` and gives `O`.
+///
+/// ```
+/// # use wasmstep::*;
+/// use wasmstep::builder::Step;
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let host = Host::builder(MemoryStore::new()).build();
+/// let double = Step::native("double", |n: u32, _| async move { Ok(n * 2) });
+/// let sum = Step::native("sum", |all: Vec<u32>, _| async move { Ok(all.iter().sum::<u32>()) });
+/// let workflow = Step::foreach("each", double).then(sum).load("total", &host).await?;
+/// let run = host.start(&workflow, "[1, 2]".parse()?).settled().await?;
+/// assert_eq!(run.result.unwrap().to::<u32>()?, 6);
+/// # Ok(()) }
+/// ```
 #[must_use]
 pub struct Step<I, O> {
     node: Node,
@@ -72,6 +86,15 @@ pub struct Step<I, O> {
 }
 
 /// One or more steps in order, of which the first takes `I` and the last gives `O`.
+///
+/// ```compile_fail,E0277
+/// use wasmstep::builder::Step;
+///
+/// let count = Step::native("count", |text: String, _| async move { Ok(text.len()) });
+/// let shout = Step::native("shout", |text: String, _| async move { Ok(text.to_uppercase()) });
+/// // `shout` takes text, and `count` gives a number.
+/// let chain = count.then(shout);
+/// ```
 #[must_use]
 pub struct Chain<I, O> {
     /// Never empty.

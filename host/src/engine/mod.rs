@@ -24,6 +24,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep};
 use tokio_util::task::TaskTracker;
 
+use crate::keyed::Lru;
 use crate::rehearsal::Rehearsal;
 use crate::sandbox::Sandbox;
 use crate::store::{Claim, Row, Store, read_blob, read_blobs, read_plan};
@@ -44,7 +45,8 @@ pub(crate) const POLL: Duration = Duration::from_millis(10);
 /// What is escaped where a name becomes one segment of a URL's path.
 pub(crate) const PATH_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
-const CACHED_PLANS: usize = 1024;
+/// Of their stored text, which is about what they take in memory.
+const CACHED_PLAN_BYTES: usize = 64 << 20;
 
 /// Told of an event, and of whose it is.
 pub(crate) type Watcher<Of> = Arc<dyn Fn(&Of, &Event) + Send + Sync>;
@@ -68,7 +70,7 @@ pub(crate) struct Engine {
     active: Mutex<HashMap<Arc<str>, mpsc::UnboundedSender<Message>>>,
     drivers: TaskTracker,
     closed: AtomicBool,
-    plans: RwLock<HashMap<Digest, Arc<Plan>>>,
+    plans: Mutex<Lru<Arc<Plan>>>,
     natives: RwLock<HashMap<String, Native>>,
 }
 
@@ -88,7 +90,7 @@ impl Engine {
             active: Mutex::default(),
             drivers: TaskTracker::new(),
             closed: AtomicBool::new(false),
-            plans: RwLock::default(),
+            plans: Mutex::new(Lru::new(CACHED_PLAN_BYTES)),
             natives: RwLock::new(natives),
         });
         tokio::spawn(mail::deliver(Arc::downgrade(&engine)));
@@ -247,20 +249,18 @@ impl Engine {
     }
 
     pub(crate) async fn plan(&self, version: Digest) -> Result<Arc<Plan>> {
-        if let Some(plan) = self.plans.read().get(&version) {
-            return Ok(plan.clone());
+        if let Some(plan) = self.plans.lock().get(&version) {
+            return Ok(plan);
         }
-        let plan = read_plan(version, &self.blob(version).await?)?;
-        self.remember(version, &plan);
+        let text = self.blob(version).await?;
+        let plan = read_plan(version, &text)?;
+        self.plans.lock().insert(version, plan.clone(), text.len());
         Ok(plan)
     }
 
-    pub(crate) fn remember(&self, version: Digest, plan: &Arc<Plan>) {
-        let mut plans = self.plans.write();
-        if plans.len() >= CACHED_PLANS {
-            plans.clear();
-        }
-        plans.insert(version, plan.clone());
+    pub(crate) fn remember(&self, workflow: &Workflow) {
+        let version = workflow.version();
+        self.plans.lock().insert(version, workflow.plan().clone(), workflow.blobs()[&version].len());
     }
 
     /// A version that the store holds, with all its code.

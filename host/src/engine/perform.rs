@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::setting::Setting;
 use crate::json::JsonKind;
-use crate::run::{Fact, Question, Task};
+use crate::run::{Fact, Handed, Question, Task};
 use crate::sandbox::Execution;
 use crate::step::{Outcome, Reporter};
 use crate::workflow::access::Allow;
@@ -26,11 +26,22 @@ type Attempt<T> = Result<Result<T, StepError>>;
 /// What an expression sees beside the context.
 #[derive(Serialize)]
 pub(crate) struct Operands {
-    pub(crate) input: Json,
+    #[serde(serialize_with = "joined")]
+    input: Handed,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) output: Option<Json>,
+    output: Option<Json>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) iteration: Option<u32>,
+    iteration: Option<u32>,
+}
+
+impl Operands {
+    pub(crate) fn of(input: Json) -> Self {
+        Self { input: Handed::bare(input), output: None, iteration: None }
+    }
+}
+
+fn joined<S: Serializer>(input: &Handed, serializer: S) -> Result<S::Ok, S::Error> {
+    input.value().serialize(serializer)
 }
 
 impl Setting {
@@ -44,7 +55,7 @@ impl Setting {
             }
             Task::Ask { node, question, input, round, context } => {
                 let (iteration, output) = round.unzip();
-                let operands = Operands { input: input.value(), output, iteration };
+                let operands = Operands { input, output, iteration };
                 let answer = self.ask(self.plan.node(node), question, operands, context, reporter).await?;
                 (answer.map_or_else(Outcome::Failed, Outcome::Returned), None)
             }
@@ -85,7 +96,7 @@ impl Setting {
             Action::Native(name) => Box::pin(self.call_native(name, execution)).await,
             Action::Llm(llm) => {
                 let Execution { input, context, reporter, .. } = &execution;
-                let operands = Operands { input: input.clone(), output: None, iteration: None };
+                let operands = Operands::of(input.clone());
                 let prompt = match llm.messages.as_ref().or(llm.prompt.as_ref()) {
                     Some(prompt) => self.evaluate(prompt, operands, context.clone(), reporter.clone()).await?.map(Some),
                     None => Ok(None),
@@ -146,7 +157,7 @@ impl Setting {
         let condition: Reading = |value| Ok(Json::of(&value.is_truthy()));
         let (key, expr, read): (_, _, Reading) = match (&question, &node.kind) {
             (Question::InputFits, Kind::Workflow { input, .. }) => {
-                return Ok(check(input, &operands.input, FailureCode::InvalidInput).map(|()| Json::null()));
+                return Ok(check(input, &operands.input.value(), FailureCode::InvalidInput).map(|()| Json::null()));
             }
             (Question::OutputFits(value), Kind::Workflow { output, .. }) => {
                 return Ok(check(output, value, FailureCode::InvalidOutput).map(|()| Json::null()));
@@ -172,14 +183,19 @@ impl Setting {
     ) -> Attempt<Json> {
         let value = match &expr.form {
             ExprForm::Path { root, keys } => {
+                let mut keys = keys.iter();
                 let root = match root {
-                    ExprRoot::Input => Some(operands.input),
+                    ExprRoot::Input if operands.input.is_layered() => match keys.next() {
+                        Some(key) => operands.input.get(key),
+                        None => Some(operands.input.value()),
+                    },
+                    ExprRoot::Input => Some(operands.input.value()),
                     ExprRoot::Output => operands.output,
                     ExprRoot::InputData => Some(context.input_data),
                     ExprRoot::ResumeData => context.resume_data,
                     ExprRoot::Result(id) => context.step_result(id).cloned(),
                 };
-                keys.iter().try_fold(root.unwrap_or_else(Json::null), |value, key| match value.kind() {
+                keys.try_fold(root.unwrap_or_else(Json::null), |value, key| match value.kind() {
                     JsonKind::Null => {
                         Err(format!("cannot read `{key}` in `{}`: what comes before it is missing", expr.text.trim()))
                     }

@@ -15,6 +15,19 @@ const SECRET_PREFIX: &str = "WASMSTEP_SECRET_";
 const TENANT_KEY: &str = "WASMSTEP_TENANT_KEY";
 
 /// The settings of a [`Host`] that is yet to be built.
+///
+/// ```
+/// # use wasmstep::*;
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let host = Host::builder(MemoryStore::new())
+///     .secrets_from_env()
+///     .public_url("https://flows.example.com")
+///     .on_event(|row, event| println!("{} {:?}", row.run, event.kind))
+///     .build();
+/// host.shutdown().await;
+/// # Ok(()) }
+/// ```
 #[must_use]
 pub struct HostBuilder {
     store: Arc<dyn Store>,

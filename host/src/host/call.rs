@@ -20,6 +20,18 @@ const MAX_NAME: usize = 256;
 const ANONYMOUS: &str = "library";
 
 /// A call that returns a [`Run`]. By default it returns as soon as what it did is on disk, without `steps`.
+///
+/// ```
+/// # use wasmstep::*;
+/// use std::time::Duration;
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let host = Host::builder(MemoryStore::new()).build();
+/// let nap = host.load(Source::memory("nap.yaml", "{ id: nap, steps: [{ id: nap, sleep: 1h }] }")).await?;
+/// let run = host.start(&nap, Json::empty_object()).wait(Duration::from_millis(10)).await?;
+/// assert_eq!((run.status, run.wake_at.is_some()), (Status::Running, true));
+/// # Ok(()) }
+/// ```
 #[must_use = "a call does nothing until it is awaited"]
 pub struct Call<'h, Kind> {
     host: &'h Host,

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::{Arc, Weak};
 
+use futures::{StreamExt, stream};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -11,6 +12,7 @@ use super::Host;
 use super::entries::replace;
 use super::schedules::{self, Schedule};
 use crate::store::Change;
+use crate::workflow::plan::{Plan, ROOT};
 use crate::workflow::units::quoted;
 use crate::{Diff, Digest, Error, ErrorCode, Filter, Millis, Outline, Result, Status, Workflow, clock};
 
@@ -19,6 +21,7 @@ const PREFIX: &str = "workflow/";
 
 const REMEMBERED_RELEASES: usize = 50;
 const ROWS_AT_ONCE: usize = 4096;
+const READS_AT_ONCE: usize = 8;
 
 /// One deploy of a workflow.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -107,6 +110,18 @@ impl fmt::Display for Preview {
 impl Host {
     /// Makes this the version that [`Host::deployed`] gives: here at once, and on other hosts within a second.
     /// Runs that have begun end on their own version. Returns false if it was deployed already.
+    ///
+    /// ```
+    /// # use wasmstep::*;
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let host = Host::builder(MemoryStore::new()).build();
+    /// # let workflow = host.load(Source::memory("ask.yaml", "{ id: ask, steps: [{ id: ask, wait: {} }] }")).await?;
+    /// assert!(host.deploy(&workflow, "release script").await?);
+    /// let run = host.start(&host.deployed("ask").await?, Json::empty_object()).await?;
+    /// assert_eq!(run.version, workflow.version());
+    /// # Ok(()) }
+    /// ```
     pub async fn deploy(&self, workflow: &Workflow, by: &str) -> Result<bool> {
         let key = format!("{PREFIX}{}", workflow.id());
         let is_new = loop {
@@ -118,7 +133,7 @@ impl Host {
             }
             let current = Release { version: workflow.version(), deployed_at: clock::now(), deployed_by: by.into() };
             let release = replace(&key, before.as_ref(), &Releases { current, earlier }).pinning(workflow);
-            if self.engine.store.update(vec![release, self.reschedule(workflow).await?]).await? {
+            if self.engine.store.update([vec![release], self.reschedule(workflow).await?].concat()).await? {
                 tracing::info!(workflow = workflow.id(), version = %workflow.version(), by, "deployed");
                 break true;
             }
@@ -128,6 +143,21 @@ impl Host {
     }
 
     /// What deploying this version would change.
+    ///
+    /// ```
+    /// # use wasmstep::*;
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let host = Host::builder(MemoryStore::new()).build();
+    /// # let workflow = host.load(Source::memory("ask.yaml", "{ id: ask, steps: [{ id: ask, wait: {} }] }")).await?;
+    /// # host.start(&workflow, Json::empty_object()).id("r-1").settled().await?;
+    /// # host.deploy(&workflow, "me").await?;
+    /// let edited = host.load(Source::memory("ask.yaml", "{ id: ask, steps: [{ id: nap, sleep: 1s }] }")).await?;
+    /// let preview = host.preview(&edited).await?;
+    /// assert_eq!(preview.diff.added, ["nap"]);
+    /// assert_eq!(preview.older_runs[0].runs, 1);
+    /// # Ok(()) }
+    /// ```
     pub async fn preview(&self, workflow: &Workflow) -> Result<Preview> {
         let current = self.read_deployed(workflow.id(), None).await?;
         let mut older = IndexMap::<Digest, u64>::new();
@@ -182,10 +212,9 @@ impl Host {
 
     /// What is known of a deployed workflow.
     pub async fn deployment(&self, id: &str) -> Result<Deployment> {
-        let entry = self.entry(&format!("{PREFIX}{id}")).await?.ok_or_else(|| not_deployed(id))?;
-        let Releases { current, earlier } = entry.record;
+        let Releases { current, earlier } = self.releases(id).await?;
         let plan = self.engine.plan(current.version).await?;
-        let root = plan.node(crate::workflow::plan::ROOT);
+        let root = plan.node(ROOT);
         Ok(Deployment {
             id: id.into(),
             name: root.name.clone(),
@@ -193,20 +222,29 @@ impl Host {
             current,
             earlier,
             webhook: plan.triggers.webhook.as_ref().map(|hook| format!("{:?}", hook.verify).to_lowercase()),
-            schedule: self.schedule(id).await?,
+            schedule: if plan.triggers.schedule.is_some() { self.schedule(id).await? } else { None },
         })
     }
 
     /// Every deployed workflow, by id.
     pub async fn deployments(&self) -> Result<Vec<Deployment>> {
-        let mut deployments = Vec::new();
-        for key in self.engine.store.keys(PREFIX).await? {
-            match self.deployment(&key[PREFIX.len()..]).await {
-                Err(Error { code: ErrorCode::NotFound, .. }) => {}
-                found => deployments.push(found?),
-            }
-        }
-        Ok(deployments)
+        self.for_each_deployed(|id| async move { self.deployment(&id).await }).await
+    }
+
+    pub(super) async fn deployed_plans(&self) -> Result<Vec<Arc<Plan>>> {
+        self.for_each_deployed(|id| async move { self.engine.plan(self.releases(&id).await?.current.version).await })
+            .await
+    }
+
+    /// Leaves out what is undeployed meanwhile.
+    async fn for_each_deployed<T, F: Future<Output = Result<T>>>(&self, read: impl Fn(String) -> F) -> Result<Vec<T>> {
+        let ids = self.engine.store.keys(PREFIX).await?.into_iter().map(|key| key[PREFIX.len()..].to_owned());
+        let found: Vec<_> = stream::iter(ids).map(read).buffered(READS_AT_ONCE).collect().await;
+        found.into_iter().filter(|found| !matches!(found, Err(Error { code: ErrorCode::NotFound, .. }))).collect()
+    }
+
+    async fn releases(&self, id: &str) -> Result<Releases> {
+        Ok(self.entry(&format!("{PREFIX}{id}")).await?.ok_or_else(|| not_deployed(id))?.record)
     }
 
     /// The outline of a version that the store holds, without reading its code.

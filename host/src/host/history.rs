@@ -24,6 +24,25 @@ pub struct Page {
 
 impl Host {
     /// The runs that pass a filter.
+    ///
+    /// ```
+    /// # use wasmstep::*;
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let host = Host::builder(MemoryStore::new()).build();
+    /// # let workflow = host.load(Source::memory("ask.yaml", "{ id: ask, steps: [{ id: ask, wait: {} }] }")).await?;
+    /// # host.start(&workflow, Json::empty_object()).id("r-1").settled().await?;
+    /// let mut filter = Filter { status: Some(Status::Suspended), limit: 100, ..Filter::default() };
+    /// loop {
+    ///     let page = host.list(&filter).await?;
+    ///     page.runs.iter().for_each(|run| println!("{} waits at {:?}", run.run_id, run.suspended_step));
+    ///     filter.after = page.next;
+    ///     if filter.after.is_none() {
+    ///         break;
+    ///     }
+    /// }
+    /// # Ok(()) }
+    /// ```
     pub async fn list(&self, filter: &Filter) -> Result<Page> {
         let mut rows =
             self.engine.store.list(&Filter { limit: filter.limit.saturating_add(1), ..filter.clone() }).await?;
@@ -44,6 +63,18 @@ impl Host {
     }
 
     /// A run's events so far.
+    ///
+    /// ```
+    /// # use wasmstep::*;
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let host = Host::builder(MemoryStore::new()).build();
+    /// # let workflow = host.load(Source::memory("ask.yaml", "{ id: ask, steps: [{ id: ask, wait: {} }] }")).await?;
+    /// # host.start(&workflow, Json::empty_object()).id("r-1").settled().await?;
+    /// let events = host.events("r-1").await?;
+    /// assert!(matches!(events.last().unwrap().kind, EventKind::WaitOpen { .. }));
+    /// # Ok(()) }
+    /// ```
     pub async fn events(&self, run: &str) -> Result<Vec<Event>> {
         let mut events = Vec::new();
         Replay::whole(&self.engine, run, Some(&mut |seen| events.push(seen.event))).await?;
@@ -51,6 +82,21 @@ impl Host {
     }
 
     /// A run's events after the one numbered `after` (0 for all), as they come. The stream ends when the run does.
+    ///
+    /// ```
+    /// # use wasmstep::*;
+    /// use futures::TryStreamExt;
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let host = Host::builder(MemoryStore::new()).build();
+    /// # let workflow = host.load(Source::memory("ask.yaml", "{ id: ask, steps: [{ id: ask, wait: {} }] }")).await?;
+    /// # host.start(&workflow, Json::empty_object()).id("r-1").settled().await?;
+    /// let events = host.follow("r-1", 0).await?;
+    /// host.cancel("r-1").await?;
+    /// let events: Vec<Event> = events.try_collect().await?;
+    /// assert!(matches!(events.last().unwrap().kind, EventKind::RunEnd { .. }));
+    /// # Ok(()) }
+    /// ```
     pub async fn follow(&self, run: &str, after: u64) -> Result<impl Stream<Item = Result<Event>> + Send + use<>> {
         let keep = move |unread: &mut VecDeque<_>, seen: Happening| {
             unread.extend(Some(seen.event).filter(|it| it.seq > after))

@@ -79,9 +79,20 @@ impl Host {
     }
 
     /// Reads a workflow, compiles its steps and proves that its chain fits.
+    ///
+    /// ```
+    /// # use wasmstep::*;
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let host = Host::builder(MemoryStore::new()).build();
+    /// let error = host.load(Source::memory("nap.yaml", "{ id: nap, steps: [{ id: nap, slep: 1s }] }")).await.unwrap_err();
+    /// assert_eq!(error.code, ErrorCode::InvalidWorkflow);
+    /// assert!(error.message.contains("did you mean `sleep`?"));
+    /// # Ok(()) }
+    /// ```
     pub async fn load(&self, source: Source) -> Result<Workflow> {
         let workflow = workflow::load(&source, &self.engine.sandbox).await?;
-        self.engine.remember(workflow.version(), workflow.plan());
+        self.engine.remember(&workflow);
         Ok(workflow)
     }
 
@@ -96,31 +107,107 @@ impl Host {
     }
 
     /// Starts a run.
+    ///
+    /// ```
+    /// # use wasmstep::*;
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let host = Host::builder(MemoryStore::new()).build();
+    /// # let workflow = host.load(Source::memory("ask.yaml", "{ id: ask, steps: [{ id: ask, wait: {} }] }")).await?;
+    /// let run = host.start(&workflow, r#"{"order":17}"#.parse()?).id("order-17").settled().await?;
+    /// let again = host.start(&workflow, r#"{"order":17}"#.parse()?).id("order-17").await?;
+    /// assert_eq!(again.waits, run.waits);
+    /// # Ok(()) }
+    /// ```
     pub fn start(&self, workflow: &Workflow, input: Json) -> Call<'_, Start> {
         Call::new(self, None, Start { workflow: workflow.clone(), input, tenant: None })
     }
 
     /// Answers a run's open wait. Where it has several, name one.
+    ///
+    /// ```
+    /// # use wasmstep::*;
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let host = Host::builder(MemoryStore::new()).build();
+    /// # let workflow = host.load(Source::memory("ask.yaml", "{ id: ask, steps: [{ id: ask, wait: {} }] }")).await?;
+    /// # host.start(&workflow, Json::empty_object()).id("r-1").settled().await?;
+    /// let wait = &host.get("r-1").await?.waits[0];
+    /// let run = host.answer("r-1", r#"{"approved":true}"#.parse()?).to_wait(&wait.id).by("finance").settled().await?;
+    /// assert_eq!(run.status, Status::Success);
+    /// # Ok(()) }
+    /// ```
     pub fn answer(&self, run: &str, answer: Json) -> Call<'_, Answer> {
         Call::new(self, Some(run), Answer { answer, wait: WaitChoice::Only, by: None })
     }
 
     /// Sends a signal, which answers the oldest wait for it, now or when one opens.
+    ///
+    /// ```
+    /// # use wasmstep::*;
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let host = Host::builder(MemoryStore::new()).build();
+    /// let file = "{ id: ship, steps: [{ id: hold, wait: { signal: paid } }] }";
+    /// host.start(&host.load(Source::memory("ship.yaml", file)).await?, Json::empty_object()).id("r-1").await?;
+    /// let run = host.signal("r-1", "paid", r#"{"euros":40}"#.parse()?).settled().await?;
+    /// assert_eq!(run.result.unwrap().as_str(), r#"{"euros":40}"#);
+    /// # Ok(()) }
+    /// ```
     pub fn signal(&self, run: &str, name: &str, data: Json) -> Call<'_, Signal> {
         Call::new(self, Some(run), Signal { name: name.into(), data, by: None })
     }
 
     /// Stops a run's steps, closes its waits and runs its undos. A finished run stays as it is.
+    ///
+    /// ```
+    /// # use wasmstep::*;
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let host = Host::builder(MemoryStore::new()).build();
+    /// # let workflow = host.load(Source::memory("ask.yaml", "{ id: ask, steps: [{ id: ask, wait: {} }] }")).await?;
+    /// # host.start(&workflow, Json::empty_object()).id("r-1").settled().await?;
+    /// let run = host.cancel("r-1").settled().await?;
+    /// assert_eq!((run.status, run.waits.len()), (Status::Cancelled, 0));
+    /// # Ok(()) }
+    /// ```
     pub fn cancel(&self, run: &str) -> Call<'_, Cancel> {
         Call::new(self, Some(run), Cancel)
     }
 
     /// Starts a new run that reuses the results of a finished one, up to the step that failed.
+    ///
+    /// ```
+    /// # use wasmstep::*;
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let host = Host::builder(MemoryStore::new()).build();
+    /// # let workflow = host.load(Source::memory("pay.yaml", "{ id: pay, steps: [{ id: pay, native: pay }] }")).await?;
+    /// host.register("pay", Native::new(|_: Json, _| async { Err::<(), _>(StepError::new("the bank is away")) }));
+    /// let failed = host.start(&workflow, Json::empty_object()).settled().await?;
+    ///
+    /// host.register("pay", Native::new(|_: Json, _| async { Ok("paid") }));
+    /// let run = host.retry(&failed.run_id).settled().await?;
+    /// assert_eq!((run.status, run.retry_of), (Status::Success, Some(failed.run_id)));
+    /// # Ok(()) }
+    /// ```
     pub fn retry(&self, run: &str) -> Call<'_, Retry> {
         Call::new(self, None, Retry { original: run.into(), from: None, workflow: None })
     }
 
     /// Reads a run.
+    ///
+    /// ```
+    /// # use wasmstep::*;
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let host = Host::builder(MemoryStore::new()).build();
+    /// # let workflow = host.load(Source::memory("ask.yaml", "{ id: ask, steps: [{ id: ask, wait: {} }] }")).await?;
+    /// # host.start(&workflow, Json::empty_object()).id("r-1").settled().await?;
+    /// let run = host.get("r-1").steps(true).await?;
+    /// assert_eq!(run.steps.unwrap()["ask"].status, Status::Suspended);
+    /// # Ok(()) }
+    /// ```
     pub fn get(&self, run: &str) -> Call<'_, Get> {
         Call::new(self, Some(run), Get)
     }

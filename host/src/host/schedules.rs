@@ -1,7 +1,9 @@
 //! Schedules. Each has one entry in the store, and the host that changes it is the one that fires it.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
+use bytes::Bytes;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -13,6 +15,9 @@ use crate::{Error, ErrorCode, Millis, Result, Workflow, clock};
 
 /// Followed by a workflow's id; holds its [`Mark`].
 const PREFIX: &str = "schedule/";
+
+/// Changes whenever a schedule is deployed, so that hosts need not read them all to find out.
+const STAMP: &str = "schedules-stamp";
 
 /// How soon a schedule that was just deployed is noticed.
 const LONGEST_SLEEP: Millis = 1000;
@@ -55,6 +60,14 @@ impl Mark {
     }
 }
 
+/// When each workflow's schedule next needs looking at, as far as this host knows.
+#[derive(Default)]
+struct Agenda {
+    due: HashMap<String, Millis>,
+    /// What [`STAMP`] held when they were listed.
+    stamp: Option<Option<Bytes>>,
+}
+
 pub(super) fn key(workflow: &str) -> String {
     format!("{PREFIX}{workflow}")
 }
@@ -65,17 +78,34 @@ impl Host {
     /// Any number of hosts may do this on one store. Times that were missed make one run together,
     /// and a time is skipped while the schedule's last run is unfinished.
     pub async fn keep_schedules(&self) {
+        let mut agenda = Agenda::default();
         while !self.engine.is_closed() {
-            let mut wake = clock::now() + LONGEST_SLEEP;
-            for key in self.engine.store.keys(PREFIX).await.unwrap_or_default() {
-                let workflow = &key[PREFIX.len()..];
-                match self.keep_schedule(workflow, clock::now()).await {
-                    Ok(next) => wake = next.map_or(wake, |next| next.min(wake)),
-                    Err(error) => tracing::warn!(workflow, %error, "a schedule will be tried again"),
-                }
+            let began = clock::now();
+            if let Err(error) = self.update_agenda(&mut agenda).await {
+                tracing::debug!(%error, "new schedules will be looked for again");
             }
+            for (workflow, due) in agenda.due.iter_mut().filter(|(_, due)| **due <= began) {
+                *due = match self.keep_schedule(workflow, clock::now()).await {
+                    Ok(next) => next.unwrap_or(Millis::MAX),
+                    Err(error) => {
+                        tracing::warn!(workflow, %error, "a schedule will be tried again");
+                        began + LONGEST_SLEEP
+                    }
+                };
+            }
+            let wake = agenda.due.values().copied().fold(began + LONGEST_SLEEP, Millis::min);
             tokio::time::sleep(Duration::from_millis(wake.saturating_sub(clock::now()).min(LONGEST_SLEEP))).await;
         }
+    }
+
+    /// After a deploy, has every schedule looked at.
+    async fn update_agenda(&self, agenda: &mut Agenda) -> Result<()> {
+        let stamp = Some(self.engine.store.get(STAMP).await?);
+        if stamp != agenda.stamp {
+            let keys = self.engine.store.keys(PREFIX).await?;
+            *agenda = Agenda { stamp, due: keys.iter().map(|key| (key[PREFIX.len()..].into(), 0)).collect() };
+        }
+        Ok(())
     }
 
     /// Does what is due at `now`, and returns when more will be.
@@ -124,10 +154,10 @@ impl Host {
         Ok(read_row(&*self.engine.store, run).await?.is_some_and(|row| !row.status.is_finished()))
     }
 
-    /// The change that goes with deploying `workflow`. A schedule that stays the same still catches up.
-    pub(super) async fn reschedule(&self, workflow: &Workflow) -> Result<Change> {
+    /// The changes that go with deploying `workflow`. A schedule that stays the same still catches up.
+    pub(super) async fn reschedule(&self, workflow: &Workflow) -> Result<Vec<Change>> {
         let key = key(workflow.id());
-        let Some(schedule) = &workflow.plan().triggers.schedule else { return Ok(Change::remove(key)) };
+        let Some(schedule) = &workflow.plan().triggers.schedule else { return Ok(vec![Change::remove(key)]) };
         let (mut mark, bytes) = match self.entry::<Mark>(&key).await? {
             Some(Entry { record, bytes }) => (record, Some(bytes)),
             None => (Mark::default(), None),
@@ -135,7 +165,7 @@ impl Host {
         if (&mark.cron, &mark.zone) != (&schedule.cron, &schedule.zone) {
             (mark.cron, mark.zone, mark.since) = (schedule.cron.clone(), schedule.zone.clone(), clock::now());
         }
-        Ok(Change::put(key, encode(&mark)).expecting(bytes))
+        Ok(vec![Change::put(key, encode(&mark)).expecting(bytes), Change::stamp(STAMP)])
     }
 
     pub(super) async fn schedule(&self, workflow: &str) -> Result<Option<Schedule>> {

@@ -22,6 +22,12 @@ pub struct StepFilter {
     pub limit: usize,
 }
 
+impl Default for StepFilter {
+    fn default() -> Self {
+        Self { under: None, node: None, status: None, after: None, limit: 50 }
+    }
+}
+
 /// Some steps of a run, in the order in which they began.
 #[derive(Clone, Debug)]
 pub struct StepPage {
@@ -35,6 +41,20 @@ pub struct StepPage {
 
 impl Run {
     /// One page of [`Run::steps`].
+    ///
+    /// ```
+    /// # use wasmstep::*;
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let host = Host::builder(MemoryStore::new()).build();
+    /// let file = "{ id: all, steps: [{ id: each, foreach: ctx.input, do: [{ id: ask, wait: {} }] }] }";
+    /// let workflow = host.load(Source::memory("all.yaml", file)).await?;
+    /// let run = host.start(&workflow, "[1, 2, 3]".parse()?).settled().steps(true).await?;
+    ///
+    /// let page = run.step_page(&StepFilter { node: Some("each/ask".into()), limit: 2, ..StepFilter::default() });
+    /// assert_eq!((page.steps.len(), page.counts["each/ask"][&Status::Suspended]), (2, 3));
+    /// # Ok(()) }
+    /// ```
     pub fn step_page(&self, filter: &StepFilter) -> StepPage {
         let (mut page, mut last) = (StepPage { steps: IndexMap::new(), next: None, counts: BTreeMap::new() }, None);
         for (position, (path, step)) in (0..).zip(self.steps.iter().flatten()) {

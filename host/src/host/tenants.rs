@@ -95,11 +95,7 @@ impl Tenant<'_> {
     }
 
     pub(crate) async fn finish_upload(&self, upload: Upload, name: &str, plugin: Plugin) -> Result<PluginInfo> {
-        let (engine, mut plans) = (&self.host.engine, Vec::new());
-        for deployment in self.host.deployments().await? {
-            plans.push(engine.plan(deployment.current.version).await?);
-        }
-        self.all().upload(upload, &engine.sandbox, name, plugin, plans).await
+        self.all().upload(upload, &self.host.engine.sandbox, name, plugin, self.host.deployed_plans().await?).await
     }
 
     /// Takes a plugin away from new runs. Those under way keep it.

@@ -93,6 +93,19 @@ pub struct IssuedToken {
 
 impl Host {
     /// Makes a token, which works at once on every host of this store.
+    ///
+    /// ```
+    /// # use wasmstep::*;
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let host = Host::builder(MemoryStore::new()).build();
+    /// let issued = host.issue_token(Token::new("dashboard", Scope::Read)).await?;
+    /// let hash = Digest::of(issued.secret.as_bytes());
+    /// assert_eq!(host.token(hash).await?.unwrap().scope, Scope::Read);
+    /// host.revoke_token("dashboard").await?;
+    /// assert_eq!(host.token(hash).await?, None);
+    /// # Ok(()) }
+    /// ```
     pub async fn issue_token(&self, token: Token) -> Result<IssuedToken> {
         check_name(&token.name)?;
         let secret = format!("wst_{}", hex::encode(rand::random::<[u8; 32]>()));

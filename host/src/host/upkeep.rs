@@ -21,6 +21,20 @@ const DELETE_PATIENCE: Duration = Duration::from_secs(20);
 impl Host {
     /// Drives every run whose host died or whose timer is due, each until it has ended or been suspended.
     /// One that cannot be driven here, for want of a secret perhaps, is left as it is and has an error in its place.
+    ///
+    /// ```
+    /// # use wasmstep::*;
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let host = Host::builder(MemoryStore::new()).build();
+    /// for outcome in host.recover().await? {
+    ///     match outcome {
+    ///         Ok(run) => println!("{} is now {}", run.run_id, run.status),
+    ///         Err(error) => eprintln!("{error}"),
+    ///     }
+    /// }
+    /// # Ok(()) }
+    /// ```
     pub async fn recover(&self) -> Result<Vec<Result<Run>>> {
         let due = self.engine.store.due(clock::now(), usize::MAX).await?;
         let adopt = |run: Arc<str>| async move { self.engine.adopt(&run).await };
@@ -28,6 +42,18 @@ impl Host {
     }
 
     /// Deletes a run that is not running, with all its data.
+    ///
+    /// ```
+    /// # use wasmstep::*;
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let host = Host::builder(MemoryStore::new()).build();
+    /// # let workflow = host.load(Source::memory("ask.yaml", "{ id: ask, steps: [{ id: ask, wait: {} }] }")).await?;
+    /// # host.start(&workflow, Json::empty_object()).id("r-1").settled().await?;
+    /// host.delete("r-1").await?;
+    /// assert_eq!(host.get("r-1").await.unwrap_err().code, ErrorCode::NotFound);
+    /// # Ok(()) }
+    /// ```
     pub async fn delete(&self, run: &str) -> Result<()> {
         let (id, began) = (Arc::from(run), Instant::now());
         loop {
@@ -45,6 +71,18 @@ impl Host {
 
     /// Deletes the finished runs, or those of one status, that have not changed for `age`, and then the
     /// workflow and plugin versions that nothing uses any more. Returns how many runs it deleted.
+    ///
+    /// ```
+    /// # use wasmstep::*;
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let host = Host::builder(MemoryStore::new()).build();
+    /// # let workflow = host.load(Source::memory("ask.yaml", "{ id: ask, steps: [{ id: ask, wait: {} }] }")).await?;
+    /// # host.start(&workflow, Json::empty_object()).id("r-1").settled().await?;
+    /// assert_eq!(host.prune(parse_duration("30d")?, None).await?, 0);
+    /// assert_eq!(host.prune(parse_duration("0s")?, Some(Status::Suspended)).await?, 1);
+    /// # Ok(()) }
+    /// ```
     pub async fn prune(&self, age: Duration, status: Option<Status>) -> Result<u64> {
         if status == Some(Status::Running) {
             return Err(ErrorCode::RunActive.because("running runs cannot be pruned; cancel them first"));

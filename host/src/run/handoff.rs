@@ -40,6 +40,15 @@ impl Handed {
         self.under = None;
     }
 
+    /// One member of [`Handed::value`], without joining the layers.
+    pub(crate) fn get(&self, key: &str) -> Option<Json> {
+        self.top.get(key).or_else(|| self.under.as_ref()?.get(key))
+    }
+
+    pub(crate) fn is_layered(&self) -> bool {
+        self.under.is_some()
+    }
+
     pub(crate) fn value(&self) -> Json {
         self.under.as_ref().map_or_else(|| self.top.clone(), |under| self.top.laid_over(under))
     }

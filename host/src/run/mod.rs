@@ -17,6 +17,7 @@ pub use record::{Run, Status, StepRecord, Wait};
 
 pub(crate) use event::Happening;
 pub(crate) use fact::{Entry, Fact, Legacy, Start};
+pub(crate) use handoff::Handed;
 pub(crate) use machine::{Command, Machine, Question, State, Task, WaitChoice};
 pub(crate) use record::History;
 pub(crate) use reuse::Survey;

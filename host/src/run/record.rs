@@ -56,6 +56,20 @@ impl FromStr for Status {
 }
 
 /// The record of a run.
+///
+/// ```
+/// # use wasmstep::*;
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let host = Host::builder(MemoryStore::new()).build();
+/// # let workflow = host.load(Source::memory("ask.yaml", "{ id: ask, steps: [{ id: ask, wait: {} }] }")).await?;
+/// # host.start(&workflow, Json::empty_object()).id("r-1").settled().await?;
+/// let run = host.get("r-1").await?;
+/// assert_eq!(run.suspended_step.as_deref(), Some("ask"));
+/// // As JSON it is what the command line and the API print.
+/// assert!(Json::from_value(&run)?.as_str().starts_with(r#"{"runId":"r-1","workflowId":"ask""#));
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]

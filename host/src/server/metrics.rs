@@ -15,6 +15,18 @@ use crate::store::Row;
 use crate::{Event, EventKind, Host, Status};
 
 /// A server's Prometheus metrics. Cloning is cheap, and gives the same ones.
+///
+/// ```
+/// # use wasmstep::*;
+/// use wasmstep::server::{Metrics, Server};
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let metrics = Metrics::default();
+/// let counting = metrics.clone();
+/// let host = Host::builder(MemoryStore::new()).on_event(move |row, event| counting.observe(row, event)).build();
+/// let server = Server::new(host).metrics(metrics);
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Metrics {
     requests: Family<Served, Histogram, fn() -> Histogram>,

@@ -11,6 +11,17 @@ use super::{Change, Claim, Commit, Filter, ReadFrom, Row, Store, StoredRun, dama
 use crate::{Digest, Millis, Result, Workflow};
 
 /// Keeps runs in memory, for tests and for work that need not outlive the process.
+///
+/// ```
+/// # use wasmstep::*;
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let store = MemoryStore::new();
+/// let (one, other) = (Host::builder(store.connect()).build(), Host::builder(store).build());
+/// one.issue_token(Token::new("shared", Scope::Read)).await?;
+/// assert_eq!(other.tokens().await?.len(), 1);
+/// # Ok(()) }
+/// ```
 #[derive(Default)]
 pub struct MemoryStore {
     data: Arc<Mutex<Data>>,

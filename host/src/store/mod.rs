@@ -248,6 +248,18 @@ impl Filter {
 }
 
 /// A change to one keyed entry.
+///
+/// ```
+/// # use wasmstep::*;
+/// use wasmstep::store::Change;
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let store = MemoryStore::new();
+/// let create = || vec![Change::put("my-app/leader", "this host").expecting(None)];
+/// assert!(store.update(create()).await?);
+/// assert!(!store.update(create()).await?);
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Change {
     /// The entry's key.
@@ -269,6 +281,11 @@ impl Change {
     /// Removes an entry, if it is there.
     pub fn remove(key: impl Into<String>) -> Self {
         Self { key: key.into(), value: None, expected: None, pins: None }
+    }
+
+    /// Gives an entry a value that it never had, which tells hosts that their copies of other entries are stale.
+    pub(crate) fn stamp(key: &str) -> Self {
+        Self::put(key, rand::random::<[u8; 16]>().to_vec())
     }
 
     /// Makes the change depend on what the entry holds now.

@@ -31,6 +31,17 @@ pub struct Transferred {
 ///
 /// `from` is left as it is. No host may be using either store, and none may use `from` afterwards, or runs would go
 /// on in both. A transfer that was cut short goes on when it is repeated, and one that was finished does nothing.
+///
+/// ```
+/// # use wasmstep::*;
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let folder = tempfile::tempdir()?;
+/// let (from, to) = (SqliteStore::open_alone(folder.path().join("state.db"))?, MemoryStore::new());
+/// assert!(!store::transfer(&from, &to).await?.was_done);
+/// assert!(store::transfer(&from, &to).await?.was_done);
+/// # Ok(()) }
+/// ```
 pub async fn transfer(from: &dyn Store, to: &dyn Store) -> Result<Transferred> {
     let survey = Survey::of(from).await?;
     let [begun, done] = ["begun", "done"].map(|stage| Bytes::from(format!("{stage} {}", survey.digest)));

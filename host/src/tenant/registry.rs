@@ -92,10 +92,6 @@ fn record_key(name: &str) -> String {
     format!("{RECORDS}{name}")
 }
 
-fn new_stamp() -> Change {
-    Change::put(STAMP, rand::random::<[u8; 16]>().to_vec())
-}
-
 impl Tenant {
     fn new(name: &str, stored: Bytes, earlier: Option<&Self>) -> Result<Self> {
         let record: Record = decode(&record_key(name), &stored)?;
@@ -174,7 +170,7 @@ impl Tenants {
     /// Replaces the record that was read as `old`, unless it has changed since.
     pub(super) async fn swap(&self, name: &str, old: Option<&Tenant>, new: &Record, with: Vec<Change>) -> Result<bool> {
         let record = Change::put(record_key(name), encode(new)).expecting(old.map(|old| old.stored.clone()));
-        let swapped = self.store.update(with.into_iter().chain([record, new_stamp()]).collect()).await;
+        let swapped = self.store.update(with.into_iter().chain([record, Change::stamp(STAMP)]).collect()).await;
         self.copies.lock().generation += 1;
         swapped
     }
@@ -237,7 +233,7 @@ impl Tenants {
         self.remove_all(self.store.keys(&account.key("")).await?).await?;
         if let Some(tenant) = self.read(&account.name).await?.filter(|it| it.record.epoch == account.epoch) {
             let record = Change::remove(record_key(&account.name)).expecting(Some(tenant.stored.clone()));
-            self.store.update(vec![record, account.recall(false), new_stamp()]).await?;
+            self.store.update(vec![record, account.recall(false), Change::stamp(STAMP)]).await?;
         }
         self.read(&account.name).await.map(drop)
     }

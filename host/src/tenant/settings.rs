@@ -10,6 +10,16 @@ use crate::workflow::access::SecretName;
 use crate::{ErrorCode, HttpRule, Millis, Result, clock, parse_duration, parse_size};
 
 /// What a tenant may do. By default: call nobody, and use any amount.
+///
+/// ```
+/// # use wasmstep::*;
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let host = Host::builder(MemoryStore::new()).build();
+/// let limits = Quotas { runs_per_day: Some(1000), ..Quotas::default() };
+/// host.tenant("acme").put(TenantSettings { http: vec!["https://api.example.com".parse()?], limits }).await?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct TenantSettings {

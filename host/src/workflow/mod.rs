@@ -36,6 +36,18 @@ pub(crate) use source::plain_text;
 pub use units::{parse_duration, parse_size};
 
 /// A loaded and checked workflow. Cloning is cheap.
+///
+/// ```
+/// # use wasmstep::*;
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let host = Host::builder(MemoryStore::new()).build();
+/// let workflow = host.load(Source::memory("nap.yaml", "{ id: nap, steps: [{ id: rest, sleep: 1s }] }")).await?;
+/// assert_eq!(workflow.id(), "nap");
+/// assert_eq!(workflow.diff(None).added, ["rest"]);
+/// println!("version {}\n{}", workflow.version(), workflow.outline());
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Workflow(Arc<Version>);
 

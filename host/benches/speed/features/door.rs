@@ -94,7 +94,7 @@ async fn library(stage: &Stage, call: &Call) -> Reply {
         Call::Recover => timed(host.recover()).await,
         Call::Show(run) => timed(host.get(run).steps(true)).await,
         Call::LastSteps { run, after } => {
-            let filter = StepFilter { under: None, node: None, status: None, after: Some(*after), limit: 50 };
+            let filter = StepFilter { after: Some(*after), ..StepFilter::default() };
             timed(async { Ok(host.get(run).steps(true).await?.step_page(&filter).steps) }).await
         }
         Call::Events(run) => timed(host.events(run)).await,

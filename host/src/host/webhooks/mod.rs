@@ -18,6 +18,19 @@ use crate::{Context, Digest, Error, ErrorCode, Json, Result, Run, Workflow, cloc
 impl Host {
     /// Starts a run of a deployed workflow from a delivery to its webhook, and returns once that is durable.
     /// A delivery whose run exists returns that run.
+    ///
+    /// ```
+    /// # use wasmstep::*;
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let host = Host::builder(MemoryStore::new()).secret("HOOK", "shared with the sender").build();
+    /// let file = "{ id: push, on: { webhook: { verify: github, secret: '${secrets.HOOK}' } }, steps: [{ id: a, wait: {} }] }";
+    /// host.deploy(&host.load(Source::memory("push.yaml", file)).await?, "me").await?;
+    ///
+    /// let unsigned = host.deliver_webhook("push", &http::HeaderMap::new(), b"{}").await;
+    /// assert_eq!(unsigned.unwrap_err().code, ErrorCode::Unauthorized);
+    /// # Ok(()) }
+    /// ```
     pub async fn deliver_webhook(&self, workflow: &str, headers: &HeaderMap, body: &[u8]) -> Result<Run> {
         let no_hook =
             || ErrorCode::NotFound.because(format!("no workflow {} with a webhook is deployed", quoted(workflow)));
@@ -68,7 +81,7 @@ fn default_id(workflow: &Workflow, sender: Signature, signed_id: Option<&str>, i
 
 async fn evaluate_id(setting: &Setting, expr: &Expr, workflow: &Workflow, input: &Json) -> Result<String> {
     let context = Context::outside_run(workflow.id(), input.clone());
-    let operands = Operands { input: input.clone(), output: None, iteration: None };
+    let operands = Operands::of(input.clone());
     // An expression is granted nothing, so it has no effect to wait for, and no run to print to.
     let nobody = Reporter { step: Arc::default(), run: Arc::new(drop) };
     let refuse = |cause: String| ErrorCode::InvalidInput.because(format!("the webhook's `runId` {cause}"));

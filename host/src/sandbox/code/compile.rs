@@ -67,6 +67,16 @@ async fn run_child(program: &Path, wasm: &[u8]) -> io::Result<Output> {
 ///
 /// A program that is named as a host's compiler must call this, and nothing else, when its only argument
 /// is `__compile`.
+///
+/// ```
+/// fn main() -> std::process::ExitCode {
+///     if std::env::args().skip(1).eq(["__compile"]) {
+///         return wasmstep::compile_child();
+///     }
+///     // Build the host with `.compiler(std::env::current_exe()?)`.
+///     std::process::ExitCode::SUCCESS
+/// }
+/// ```
 pub fn compile_child() -> ExitCode {
     let mut wasm = Vec::new();
     if io::stdin().read_to_end(&mut wasm).is_err() {

@@ -31,6 +31,15 @@ use crate::{Digest, Host, Result, Source, Status, Workflow};
 /// # Panics
 ///
 /// If the store gives a wrong result, with a message that says what was expected.
+///
+/// ```
+/// # use wasmstep::*;
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let shared = MemoryStore::new();
+/// store::conformance::check(async || Ok(shared.connect())).await?;
+/// # Ok(()) }
+/// ```
 pub async fn check<S: Store>(connect: impl AsyncFn() -> Result<S>) -> Result<()> {
     let bench = Bench { a: Box::new(connect().await?), b: Box::new(connect().await?), base: base_workflow().await? };
     macro_rules! check {

@@ -44,6 +44,15 @@ const RELEASE_PATIENCE: Duration = Duration::from_secs(5);
 /// Keeps runs in a Postgres database, in the schema `wasmstep`.
 ///
 /// While the database is out of reach, a call waits for up to 30 s before it fails.
+///
+/// ```no_run
+/// # use wasmstep::*;
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let store = PostgresStore::connect("postgres://wasmstep@db.example.com/flows?sslmode=verify-full").await?;
+/// let host = Host::builder(store).build();
+/// # Ok(()) }
+/// ```
 pub struct PostgresStore {
     readers: Database,
     requests: mpsc::UnboundedSender<Request>,

@@ -74,6 +74,10 @@ pub(crate) async fn load_step(name: &str, toolchain: &dyn Toolchain) -> Result<(
 }
 
 /// The JSON Schema of workflow files, with a description of every key, for editors.
+///
+/// ```
+/// assert!(wasmstep::file_schema().get("properties").unwrap().get("steps").is_some());
+/// ```
 pub fn file_schema() -> Json {
     // Editors know draft 7 best.
     let generator = schemars::generate::SchemaSettings::draft07().into_generator();
