@@ -48,6 +48,20 @@ fn urls_are_parsed_as_in_a_browser() {
 }
 
 #[test]
+fn a_url_and_its_search_params_follow_each_other() {
+    let body = "const url = new URL('http://h:1/p?b=1&a=2&b=3'), params = url.searchParams, seen = [];
+        params.set('b', 'x y'); params.sort(); seen.push(url.search);
+        url.search = 'k=1&k=2'; params.delete('k', '1'); seen.push([...params], params.size);
+        url.href = 'https://n/?z'; seen.push(params.get('z'), params.get('k'));
+        params.delete('z'); url.port = 'none'; url.pathname = '/a b'; seen.push(url.href);
+        try { url.href = 'nope' } catch (error) { seen.push(error.name) }
+        return [...seen, `${new URLSearchParams({ a: 1, é: [2, 3] })}`, URL.parse('/x')];";
+    let seen =
+        json!(["?a=2&b=x+y", [["k", "2"]], 1, "", null, "https://n/a%20b", "TypeError", "a=1&%C3%A9=2%2C3", null]);
+    assert_eq!(result_of(body), seen);
+}
+
+#[test]
 fn text_is_encoded_and_decoded() {
     let body = r"const decode = (bytes, ...options) => new TextDecoder(...options).decode(Uint8Array.from(bytes));
         const stream = new TextDecoder();

@@ -22,6 +22,10 @@ declare const host: {
   encode(text: string): Bytes;
   decode(bytes: Bytes): string;
   digest(bits: number, data: Bytes, hmacKey?: Bytes): Bytes;
+  parseUrl(url: string, base: string | undefined): UrlParts | undefined;
+  changeUrl(href: string, part: keyof UrlParts, value: string): UrlParts | undefined;
+  parseQuery(query: string): [string, string][];
+  formatQuery(pairs: [string, string][]): string;
 
   /** Sends a request through the event loop, and gives a function that abandons it. Added by the core library. */
   exchange(request: WireRequest, onReply: (reply: WireReply) => void): () => void;
@@ -33,6 +37,8 @@ declare const host: {
 
 type Bytes = Uint8Array<ArrayBuffer>;
 type Binary = ArrayBufferLike | ArrayBufferView;
+
+type UrlParts = Omit<URL, "searchParams" | "toJSON" | "toString">;
 
 interface WireRequest {
   method: string;
@@ -51,7 +57,6 @@ interface Libraries {
   crypto: typeof import("./libraries/crypto.ts");
   encodings: typeof import("./libraries/encodings.ts");
   fetch: typeof import("./libraries/fetch.ts");
-  idna: typeof import("./libraries/idna.ts");
   inspect: typeof import("./libraries/inspect.ts");
   typescript: typeof import("./libraries/typescript.ts");
   url: typeof import("./libraries/url.ts");

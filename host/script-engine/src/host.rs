@@ -11,7 +11,7 @@ use wasip2::random::random;
 
 use crate::program::Origin;
 use crate::wasmstep::step::ctx as step;
-use crate::{crypto, engine, execute, http, json, snapshot};
+use crate::{crypto, engine, execute, http, json, snapshot, url};
 
 /// The most that one blocking WASI write takes.
 const WRITE_SIZE: usize = 4096;
@@ -61,6 +61,10 @@ pub fn functions<'js>(ctx: &Ctx<'js>) -> Result<Object<'js>> {
     add(&host, "encode", encode)?;
     add(&host, "decode", decode)?;
     add(&host, "digest", crypto::digest)?;
+    add(&host, "parseUrl", url::parse)?;
+    add(&host, "changeUrl", url::change)?;
+    add(&host, "parseQuery", url::parse_query)?;
+    add(&host, "formatQuery", url::format_query)?;
     add(&host, "send", http::send)?;
     add(&host, "cancel", http::cancel)?;
     add(&host, "wait", http::wait)?;

@@ -12,6 +12,7 @@ mod modules;
 mod prepare;
 mod program;
 mod snapshot;
+mod url;
 
 use exports::wasmstep::script::compiler::{self, Form, Place, Problem};
 use exports::wasmstep::step::meta;

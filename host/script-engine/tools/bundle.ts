@@ -14,11 +14,6 @@ const standIns: Plugin = {
   name: "stand-ins",
   setup(build) {
     build.onResolve({ filter: /\/computeSourceMap$/ }, () => ({ path: resolve("js/stand-ins/align.ts") }));
-    build.onResolve({ filter: /^tr46$/ }, ({ importer }) =>
-      importer.includes("whatwg-url") ? { path: resolve("js/stand-ins/tr46.ts") } : undefined,
-    );
-    // It only registers legacy Asian encodings, for URLs in documents that use them.
-    build.onLoad({ filter: /@exodus\/bytes\/encoding\.js$/ }, () => ({ contents: "" }));
   },
 };
 

@@ -19,7 +19,7 @@ interface ResponseInit {
 const bodies = new WeakMap<Message, Bytes>();
 const used = new WeakSet<Message>();
 
-/** Each request's URL as parsed, which is too slow to do twice. */
+/** Each request's URL as parsed. */
 export const targets = new WeakMap<Request, URL>();
 
 /** A body can be read once. */

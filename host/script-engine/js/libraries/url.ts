@@ -1,1 +1,209 @@
-export { URL, URLSearchParams } from "whatwg-url";
+/** `URL` and `URLSearchParams`. Rust does the parsing. */
+
+type Pair = [name: string, value: string];
+
+const SETTABLE = [
+  "protocol",
+  "username",
+  "password",
+  "host",
+  "hostname",
+  "port",
+  "pathname",
+  "search",
+  "hash",
+] as const;
+
+const text = (value: unknown): string => `${value}`.toWellFormed();
+
+function parse(url: unknown, base: unknown): UrlParts | undefined {
+  return host.parseUrl(text(url), base === undefined ? undefined : text(base));
+}
+
+function parseOrThrow(url: unknown, base?: unknown): UrlParts {
+  const parts = parse(url, base);
+  if (!parts) throw new TypeError(`Invalid URL: ${text(url)}`);
+  return parts;
+}
+
+function toPair(pair: Iterable<unknown>): Pair {
+  const parts = Object(pair) === pair ? Array.from(pair, text) : [];
+  if (parts.length !== 2) throw new TypeError("each entry of URLSearchParams is a name and a value");
+  return parts as Pair;
+}
+
+/** Has the pairs stand for a URL's query: they are read from `search`, and written to `onChange`. */
+let follow: (params: URLSearchParams, search: string, onChange: (query: string) => void) => void;
+
+export class URLSearchParams {
+  #pairs: Pair[];
+  #onChange: ((query: string) => void) | undefined;
+
+  static {
+    follow = (params, search, onChange) => {
+      [params.#pairs, params.#onChange] = [host.parseQuery(search.slice(1)), onChange];
+    };
+  }
+
+  constructor(init: unknown = "") {
+    if (Object(init) !== init) this.#pairs = host.parseQuery(text(init).replace(/^\?/, ""));
+    else if (Symbol.iterator in (init as object)) this.#pairs = Array.from(init as Iterable<unknown[]>, toPair);
+    else this.#pairs = Object.entries(init as object).map(toPair);
+  }
+
+  #update(pairs: Pair[]): void {
+    this.#pairs = pairs;
+    this.#onChange?.(this.toString());
+  }
+
+  #matcher(name: unknown, value?: unknown): (pair: Pair) => boolean {
+    const [wanted, only] = [text(name), value === undefined ? undefined : text(value)];
+    return (pair) => pair[0] === wanted && (only === undefined || pair[1] === only);
+  }
+
+  get size(): number {
+    return this.#pairs.length;
+  }
+
+  append(name: unknown, value: unknown): void {
+    this.#pairs.push([text(name), text(value)]);
+    this.#update(this.#pairs);
+  }
+
+  delete(name: unknown, value?: unknown): void {
+    const matches = this.#matcher(name, value);
+    this.#update(this.#pairs.filter((pair) => !matches(pair)));
+  }
+
+  get(name: unknown): string | null {
+    return this.#pairs.find(this.#matcher(name))?.[1] ?? null;
+  }
+
+  getAll(name: unknown): string[] {
+    return this.#pairs.filter(this.#matcher(name)).map(([, value]) => value);
+  }
+
+  has(name: unknown, value?: unknown): boolean {
+    return this.#pairs.some(this.#matcher(name, value));
+  }
+
+  set(name: unknown, value: unknown): void {
+    const matches = this.#matcher(name);
+    const [first, others] = [this.#pairs.findIndex(matches), this.#pairs.filter((pair) => !matches(pair))];
+    this.#update(others.toSpliced(first < 0 ? others.length : first, 0, [text(name), text(value)]));
+  }
+
+  sort(): void {
+    this.#update(this.#pairs.toSorted(([one], [other]) => (one < other ? -1 : Number(one > other))));
+  }
+
+  *entries(): Generator<Pair> {
+    for (let index = 0; index < this.#pairs.length; index++) yield [...this.#pairs[index]];
+  }
+
+  keys(): Iterable<string> {
+    return this.entries().map(([name]) => name);
+  }
+
+  values(): Iterable<string> {
+    return this.entries().map(([, value]) => value);
+  }
+
+  forEach(callback: (value: string, name: string, params: URLSearchParams) => void, self?: unknown): void {
+    for (const [name, value] of this) callback.call(self, value, name, this);
+  }
+
+  [Symbol.iterator](): Generator<Pair> {
+    return this.entries();
+  }
+
+  toString(): string {
+    return host.formatQuery(this.#pairs);
+  }
+
+  get [Symbol.toStringTag](): string {
+    return "URLSearchParams";
+  }
+
+  [Symbol.for("nodejs.util.inspect.custom")](): object {
+    return [...this];
+  }
+}
+
+export class URL {
+  #parts: UrlParts;
+  #params: URLSearchParams | undefined;
+
+  static {
+    for (const part of SETTABLE) {
+      Object.defineProperty(URL.prototype, part, {
+        get(this: URL): string {
+          return this.#parts[part];
+        },
+        set(this: URL, value: unknown): void {
+          this.#change(part, text(value));
+          if (part === "search") this.#readQuery();
+        },
+        enumerable: true,
+        configurable: true,
+      });
+    }
+  }
+
+  constructor(url: unknown, base?: unknown) {
+    this.#parts = parseOrThrow(url, base);
+  }
+
+  static canParse(url: unknown, base?: unknown): boolean {
+    return parse(url, base) !== undefined;
+  }
+
+  static parse(url: unknown, base?: unknown): URL | null {
+    return URL.canParse(url, base) ? new URL(url, base) : null;
+  }
+
+  #change(part: (typeof SETTABLE)[number], value: string): void {
+    this.#parts = host.changeUrl(this.#parts.href, part, value) ?? this.#parts;
+  }
+
+  #readQuery(): void {
+    if (this.#params) follow(this.#params, this.#parts.search, (query) => this.#change("search", query));
+  }
+
+  get href(): string {
+    return this.#parts.href;
+  }
+
+  set href(value: unknown) {
+    this.#parts = parseOrThrow(value);
+    this.#readQuery();
+  }
+
+  get origin(): string {
+    return this.#parts.origin;
+  }
+
+  get searchParams(): URLSearchParams {
+    if (!this.#params) {
+      this.#params = new URLSearchParams();
+      this.#readQuery();
+    }
+    return this.#params;
+  }
+
+  toString(): string {
+    return this.href;
+  }
+
+  toJSON(): string {
+    return this.href;
+  }
+
+  get [Symbol.toStringTag](): string {
+    return "URL";
+  }
+
+  [Symbol.for("nodejs.util.inspect.custom")](): object {
+    return { ...this.#parts };
+  }
+}

@@ -9,8 +9,16 @@ const MAX_SAFE_INTEGER: f64 = 9_007_199_254_740_991.0;
 
 pub fn read<'js>(ctx: &Ctx<'js>, text: &str) -> Result<Value<'js>> {
     let mut reader = Reader { ctx, raw: ctx.as_raw().as_ptr(), text, at: 0 };
-    // SAFETY: the reader gives owned values.
-    unsafe { owned(ctx, reader.value()?) }
+    // SAFETY: the runtime is live, and the reader gives owned values.
+    unsafe {
+        // All that is made here stays in use, so a collection on the way would find nothing.
+        let runtime = qjs::JS_GetRuntime(reader.raw);
+        let threshold = qjs::JS_GetGCThreshold(runtime);
+        qjs::JS_SetGCThreshold(runtime, !0);
+        let value = reader.value();
+        qjs::JS_SetGCThreshold(runtime, threshold);
+        owned(ctx, value?)
+    }
 }
 
 /// Works on raw values, since large inputs spend most of their time here. It fails only when memory

@@ -1,1 +1,0 @@
-export { toASCII } from "tr46";
