@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
+use axum::body::{Body, Bytes};
 use axum::extract::State;
 use axum::response::sse::{self, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
@@ -22,6 +23,7 @@ use crate::{Error, ErrorCode, Event, Filter, Json, Result, Run, Status, StepFilt
 
 const USUAL_PAGE: usize = 50;
 const LARGEST_PAGE: usize = 1000;
+const EVENTS_AT_ONCE: usize = 512;
 
 pub(super) fn routes() -> Vec<Route> {
     vec![
@@ -185,5 +187,13 @@ async fn events(
             Ok(sse::Event::default().id(event.seq.to_string()).data(Json::of(&caller.event(event)).as_str()))
         }
     });
-    Ok(([("x-accel-buffering", "no")], Sse::new(messages).keep_alive(KeepAlive::new())).into_response())
+    let response = ([("x-accel-buffering", "no")], Sse::new(messages).keep_alive(KeepAlive::new())).into_response();
+    Ok(response.map(in_batches))
+}
+
+/// Sends the pieces that are ready together, as each write is a system call.
+fn in_batches(body: Body) -> Body {
+    let batches = body.into_data_stream().ready_chunks(EVENTS_AT_ONCE);
+    let join = |batch: Vec<_>| batch.into_iter().collect::<Result<Vec<Bytes>, _>>().map(|pieces| pieces.concat());
+    Body::from_stream(batches.map(join))
 }
