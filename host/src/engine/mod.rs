@@ -1,6 +1,7 @@
 //! Drives runs: carries out the machine's commands on the sandbox and the store.
 
 mod driver;
+mod escort;
 mod journal;
 mod mail;
 mod native;
@@ -31,6 +32,7 @@ use crate::store::{Claim, Row, Store, read_blob, read_blobs, read_plan};
 use crate::tenant::Tenants;
 use crate::workflow::plan::Plan;
 use crate::{Digest, Error, ErrorCode, Event, Result, Run, Status, Workflow};
+use escort::Escort;
 use order::{Caller, Message, Verdict, has_passed};
 
 pub use native::Native;
@@ -102,9 +104,17 @@ impl Engine {
 
     /// Carries out an order, wherever the run's owner is, and returns the run once it has ended or been
     /// suspended, or as it is at the deadline.
-    pub(crate) async fn submit(self: &Arc<Self>, run: &Arc<str>, order: Order, deadline: Deadline) -> Result<Run> {
+    ///
+    /// A caller that `is_attentive` polls this whenever it is woken, and does nothing else, so it can drive the run.
+    pub(crate) async fn submit(
+        self: &Arc<Self>,
+        run: &Arc<str>,
+        order: Order,
+        deadline: Deadline,
+        is_attentive: bool,
+    ) -> Result<Run> {
         loop {
-            if let Verdict::Done(result) = self.dispatch(run, order.clone(), deadline).await {
+            if let Verdict::Done(result) = self.dispatch_as(run, order.clone(), deadline, is_attentive).await {
                 return result.map(|run| *run);
             }
             match &order {
@@ -146,26 +156,39 @@ impl Engine {
 
     /// Gives an order to the run's driver on this host, starting one if there is none.
     async fn dispatch(self: &Arc<Self>, run: &Arc<str>, order: Order, deadline: Deadline) -> Verdict {
+        self.dispatch_as(run, order, deadline, false).await
+    }
+
+    async fn dispatch_as(
+        self: &Arc<Self>,
+        run: &Arc<str>,
+        order: Order,
+        deadline: Deadline,
+        is_attentive: bool,
+    ) -> Verdict {
         loop {
             let (reply, verdict) = oneshot::channel();
-            if let Err(refusal) = self.hand_over(run, order.clone(), Caller { deadline, reply }) {
-                return Verdict::Done(Err(refusal));
-            }
-            match verdict.await.unwrap_or_else(|_| Verdict::Done(Err(stopped()))) {
+            let new_driver = match self.hand_over(run, order.clone(), Caller { deadline, reply }) {
+                Ok(new_driver) => new_driver.filter(|_| is_attentive),
+                Err(refusal) => return Verdict::Done(Err(refusal)),
+            };
+            let verdict = if let Some(escort) = new_driver { escort.until(verdict).await } else { verdict.await.ok() };
+            match verdict.unwrap_or_else(|| Verdict::Done(Err(stopped()))) {
                 Verdict::Again => {}
                 verdict => return verdict,
             }
         }
     }
 
-    fn hand_over(self: &Arc<Self>, run: &Arc<str>, order: Order, caller: Caller) -> Result<()> {
+    /// Returns the run's driver if it is a new one.
+    fn hand_over(self: &Arc<Self>, run: &Arc<str>, order: Order, caller: Caller) -> Result<Option<Escort>> {
         // A driver takes itself off this list before it empties its inbox, so no order is left in one.
         let mut active = self.active.lock();
         if self.is_closed() {
             return Err(ErrorCode::Unavailable.because("the host is shutting down"));
         }
         if let Some(inbox) = active.get(run) {
-            return inbox.send(Message::Order(order, caller)).map_err(|_| stopped());
+            return inbox.send(Message::Order(order, caller)).map(|()| None).map_err(|_| stopped());
         }
         if active.len() >= self.options.max_active && matches!(order, Order::Start(_)) {
             let message = format!("the host is driving {} runs, which is its limit; try again shortly", active.len());
@@ -175,9 +198,7 @@ impl Engine {
         active.insert(run.clone(), sender.clone());
         let driver =
             self.drivers.track_future(driver::drive(self.clone(), run.clone(), (order, caller), (sender, inbox)));
-        drop(active);
-        tokio::spawn(driver);
-        Ok(())
+        Ok(Some(Escort::new(Box::pin(driver))))
     }
 
     fn tell_if_active(&self, run: &str, order: Order) {

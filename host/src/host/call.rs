@@ -40,6 +40,7 @@ pub struct Call<'h, Kind> {
     kind: Kind,
     patience: Duration,
     with_steps: bool,
+    is_attentive: bool,
 }
 
 /// See [`Host::start`].
@@ -78,7 +79,7 @@ pub struct Retry {
 
 impl<'h, Kind> Call<'h, Kind> {
     pub(super) fn new(host: &'h Host, run: Option<&str>, kind: Kind) -> Self {
-        Self { host, run: run.map(Arc::from), kind, patience: Duration::ZERO, with_steps: false }
+        Self { host, run: run.map(Arc::from), kind, patience: Duration::ZERO, with_steps: false, is_attentive: false }
     }
 
     /// Returns only once the run has ended or been suspended, however long it sleeps on the way.
@@ -96,9 +97,16 @@ impl<'h, Kind> Call<'h, Kind> {
         Self { with_steps, ..self }
     }
 
+    /// Promises that the call is polled whenever it is woken, on a task that does nothing else.
+    #[cfg(feature = "server")]
+    pub(crate) fn attentive(self) -> Self {
+        Self { is_attentive: true, ..self }
+    }
+
     async fn submit(&self, order: Order) -> Result<Run> {
         let id = self.run.clone().unwrap_or_else(|| uuid::Uuid::now_v7().to_string().into());
-        let run = self.host.engine.submit(&id, order, Instant::now().checked_add(self.patience)).await?;
+        let run =
+            self.host.engine.submit(&id, order, Instant::now().checked_add(self.patience), self.is_attentive).await?;
         if self.with_steps { Box::pin(self.host.history(&id)).await } else { Ok(run) }
     }
 

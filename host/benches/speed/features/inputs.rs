@@ -31,6 +31,11 @@ pub fn orders(count: usize) -> Json {
     json(&json!({ "n": 0, "orders": Vec::from_iter((0..count).map(|_| order())) }))
 }
 
+/// The same object, with one more field for a step to pick.
+pub fn with_small(object: &Json) -> Json {
+    Json::parse(format!(r#"{{"small":{{"n":0}},{}"#, &object.as_str()[1..])).unwrap()
+}
+
 /// A schema of that many required fields, and a value that meets it.
 pub fn described(fields: usize) -> (Value, Json) {
     let kinds = [

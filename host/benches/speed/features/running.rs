@@ -52,7 +52,7 @@ pub async fn data(stage: &mut Stage, scale: usize) {
         stage.measure_run(format!("{what} through 5 scripts"), nodes(5, script), &input, 5, &reaches(5)).await;
         // These steps read one field, so the bare cost is that of reading the whole once.
         stage.deploy(nodes(20, |_| json!({ "run": STEP, "with": "ctx.input.small" }))).await;
-        let input = Json::parse(format!(r#"{{"small":{{"n":0}},{}"#, &input.as_str()[1..])).unwrap();
+        let input = inputs::with_small(&input);
         let work = stage.executions(20, &inputs::small()) + stage.syncs(1, &input).await;
         let work = work + reading(input.as_str().as_bytes());
         stage.measure(format!("{what} past 20 steps"), work, &reaches(1), async |_| Call::Run(input.clone())).await;

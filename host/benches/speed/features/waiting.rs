@@ -36,6 +36,14 @@ pub async fn waits(stage: &mut Stage, scale: usize) {
         .measure(format!("cancelling {count} waits"), work, "cancelled", async |stage| Call::Cancel(id(stage).await))
         .await;
 
+    let (count, list) = (5000 * scale, inputs::orders(5000 * scale));
+    let ask = json!({ "id": "ask", "wait": { "payload": "ctx.input.n" } });
+    stage.deploy(json!([ask, { "id": "add", "run": STEP, "with": "ctx.input.small" }])).await;
+    let list = inputs::with_small(&list);
+    let work = stage.syncs(1, &small).await + stage.executions(1, &small) + writing(list.as_str().as_bytes());
+    let answer = async |stage: &Stage| answer_first(stage.run(&list).await);
+    stage.measure(format!("answering a run that carries {count} orders"), work, "success", answer).await;
+
     let (count, url) = (10 * scale, site().await);
     let send = format!(
         "for (let n = 0; n < {count}; n++) await fetch('{url}/quick?' + n); await fetch('{url}/quick', {{ method: 'POST' }});"

@@ -128,7 +128,7 @@ impl Play<'_> {
             let run = self.host.get(RUN).await?;
             let Some(at) = run.wake_at.filter(|at| *at <= engine.now() || !is_reached(&run)) else { return Ok(()) };
             self.skip_to(at);
-            engine.submit(&id, Order::Drive, Some(Instant::now())).await?;
+            engine.submit(&id, Order::Drive, Some(Instant::now()), false).await?;
         }
     }
 
