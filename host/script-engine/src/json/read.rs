@@ -8,7 +8,7 @@ use crate::engine;
 const MAX_SAFE_INTEGER: f64 = 9_007_199_254_740_991.0;
 
 pub fn read<'js>(ctx: &Ctx<'js>, text: &str) -> Result<Value<'js>> {
-    let mut reader = Reader { ctx, raw: ctx.as_raw().as_ptr(), text, at: 0 };
+    let mut reader = Reader { ctx, raw: ctx.as_raw().as_ptr(), text, at: 0, objects: 0 };
     // SAFETY: the runtime is live, and the reader gives owned values.
     unsafe {
         // All that is made here stays in use, so a collection on the way would find nothing.
@@ -28,6 +28,7 @@ struct Reader<'a, 'js> {
     raw: *mut qjs::JSContext,
     text: &'a str,
     at: usize,
+    objects: usize,
 }
 
 fn checked(value: qjs::JSValue) -> Result<qjs::JSValue> {
@@ -59,8 +60,21 @@ impl<'a> Reader<'a, '_> {
         Ok(value)
     }
 
+    /// QuickJS enlarges its table of shapes only when it meets a new prototype. Without one now and then, objects
+    /// whose keys all differ would take time in the square of their number.
+    fn make_room_for_shapes(&self) -> Result<()> {
+        // SAFETY: each call gives an owned value, and the prototype is live.
+        unsafe {
+            let prototype = owned(self.ctx, qjs::JS_NewObject(self.raw))?;
+            owned(self.ctx, qjs::JS_NewObjectProto(self.raw, prototype.as_raw())).map(drop)
+        }
+    }
+
     fn object(&mut self) -> Result<qjs::JSValue> {
-        self.at += 1;
+        (self.at, self.objects) = (self.at + 1, self.objects + 1);
+        if self.objects.is_multiple_of(256) {
+            self.make_room_for_shapes()?;
+        }
         // SAFETY: the object is live, and defining a property takes the value's reference.
         unsafe {
             let object = checked(qjs::JS_NewObject(self.raw))?;
