@@ -6,7 +6,6 @@
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
@@ -21,7 +20,7 @@ use crate::sandbox::{blocking, os};
 
 const FOLDER_BYTES: u64 = 2 << 30;
 const MEMORY_BYTES: usize = 128 << 20;
-/// The folder is measured at a process's first write, and again after this much.
+/// On average. Chance decides, since measuring a full folder takes far longer than a short process does.
 const BYTES_BETWEEN_TRIMS: u64 = 32 << 20;
 const BLOCK_BYTES: u64 = 4096;
 /// An entry's modification time stands for its last use, to within this.
@@ -51,7 +50,6 @@ pub(super) enum Compiled {
 pub(crate) struct Cache {
     wanted: Option<PathBuf>,
     folder: OnceLock<Option<PathBuf>>,
-    written: AtomicU64,
     memory: Mutex<Lru<Bytes>>,
 }
 
@@ -60,7 +58,6 @@ impl Cache {
         Self {
             wanted: folder.map(|folder| folder.join("compiled")),
             folder: OnceLock::new(),
-            written: AtomicU64::new(BYTES_BETWEEN_TRIMS),
             memory: Mutex::new(Lru::new(MEMORY_BYTES)),
         }
     }
@@ -130,8 +127,7 @@ impl Cache {
         // People empty their caches while hosts run.
         os::private_folder(folder)?;
         let size = BLOCK_BYTES.max(bytes.len() as u64);
-        if self.written.fetch_add(size, Relaxed) + size > BYTES_BETWEEN_TRIMS {
-            self.written.store(0, Relaxed);
+        if rand::random_range(0..BYTES_BETWEEN_TRIMS) < size {
             trim(folder, FOLDER_BYTES.saturating_sub(size + BYTES_BETWEEN_TRIMS))?;
         }
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
