@@ -15,6 +15,7 @@ use fastcdc::v2020::FastCDC;
 use postcard::ser_flavors::Flavor;
 use serde::{Deserialize, Serialize};
 
+use crate::json::with_shared_values;
 use crate::run::{Entry, State};
 use crate::store::{Store, damaged};
 use crate::{Digest, Result};
@@ -124,7 +125,7 @@ impl Journal {
         if !is_long || !(is_finished || self.tail.bytes * 4 >= self.checkpoint_bytes) {
             return None;
         }
-        self.encode(&(State::FORMAT, state));
+        with_shared_values(|| self.encode(&(State::FORMAT, state)));
         (self.tail, self.checkpoint_bytes) = (Weight::default(), self.unwritten.bytes);
         Some(self.take_encoded())
     }
@@ -157,7 +158,7 @@ impl Journal {
         let bytes = self.decode(store, run, stored).await?;
         let Ok((State::FORMAT, state)) = postcard::take_from_bytes(&bytes) else { return Ok(None) };
         self.checkpoint_bytes = bytes.len();
-        postcard::from_bytes(state).map(Some).map_err(|_| unreadable(run))
+        with_shared_values(|| postcard::from_bytes(state)).map(Some).map_err(|_| unreadable(run))
     }
 
     fn encode(&mut self, value: &impl Serialize) {

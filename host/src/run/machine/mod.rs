@@ -68,8 +68,8 @@ pub(crate) struct State {
 }
 
 impl State {
-    /// Raise this with any change to the types inside `State`. Other checkpoints are passed over for the journal.
-    pub(crate) const FORMAT: u32 = 1;
+    /// Raise this with any change to the types inside `State`, or to their encoding. Other checkpoints are passed over for the journal.
+    pub(crate) const FORMAT: u32 = 2;
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,5 +1,7 @@
 //! JSON as exact text: checked once where it enters, then shared by reference.
 
+mod sharing;
+
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
@@ -10,6 +12,8 @@ use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
+
+pub(crate) use sharing::with_shared_values;
 
 /// The deepest nesting of arrays and objects that a value may have.
 pub const MAX_DEPTH: usize = 64;
@@ -328,7 +332,7 @@ impl Serialize for Json {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match serializer.is_human_readable() {
             true => self.0.serialize(serializer),
-            false => serializer.serialize_str(self.as_str()),
+            false => serializer.serialize_str(sharing::meet(self).as_deref().unwrap_or(self.as_str())),
         }
     }
 }
@@ -337,12 +341,19 @@ impl Serialize for Json {
 /// than what it takes in. Outside text goes through [`Json::parse`].
 impl<'de> Deserialize<'de> for Json {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let raw = match deserializer.is_human_readable() {
-            true => Box::<RawValue>::deserialize(deserializer)?,
-            false => RawValue::from_string(String::deserialize(deserializer)?).map_err(serde::de::Error::custom)?,
+        let tidy = |raw: Box<RawValue>| {
+            let tidy = compact(raw.get(), usize::MAX).map_err(serde::de::Error::custom)?;
+            Ok(tidy.map_or_else(|| Self(Arc::new(raw)), Self::trusted))
         };
-        let tidy = compact(raw.get(), usize::MAX).map_err(serde::de::Error::custom)?;
-        Ok(tidy.map_or_else(|| Self(Arc::new(raw)), Self::trusted))
+        if deserializer.is_human_readable() {
+            return tidy(Deserialize::deserialize(deserializer)?);
+        }
+        let text = String::deserialize(deserializer)?;
+        match sharing::recall(&text) {
+            Some(shared) => Ok(shared),
+            None => tidy(RawValue::from_string(text).map_err(serde::de::Error::custom)?)
+                .inspect(|new| _ = sharing::meet(new)),
+        }
     }
 }
 
