@@ -2,6 +2,7 @@
 //!
 //! Instances come from a small pool, which is the fastest way and is quick to map at start-up. A second engine
 //! allocates on demand: when the pool is full, when it could not be mapped, and for components too large for it.
+//! There is such a pair for each way of giving an instance its [`Data`].
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::{Arc, OnceLock};
@@ -21,13 +22,37 @@ const POOL_SEATS: u32 = 256;
 const POOLED_INSTANCES: u32 = 64;
 const POOLED_TABLES: u32 = 4;
 
+/// A tenth or so of a component is data.
+const MAX_BYTES_IF_COPIED: usize = 512 << 10;
+
+/// How an instance gets the data that its memory starts with.
+#[derive(Clone, Copy)]
+pub(super) enum Data {
+    /// Any seat then serves any component, which keeps a thousand small ones nearly as quick as one.
+    Copied,
+    /// Costs nothing for its size, as long as a seat goes on serving the same component.
+    Mapped,
+}
+
+impl Data {
+    pub(super) const ALL: [Self; 2] = [Self::Copied, Self::Mapped];
+
+    pub(super) fn of(file: &[u8]) -> Self {
+        if file.len() <= MAX_BYTES_IF_COPIED { Self::Copied } else { Self::Mapped }
+    }
+}
+
 pub(super) struct Runtime {
-    pooled: Option<Lane>,
+    /// In the order of [`Data::ALL`].
+    pairs: [Pair; 2],
+    pub(super) scheduler: Scheduler,
+}
+
+struct Pair {
+    /// Mapped when it is first needed.
+    pooled: OnceLock<Option<Lane>>,
     on_demand: Lane,
     seats: Arc<Semaphore>,
-    /// Differs between hosts that cannot run each other's compiled code.
-    pub(super) compatibility: u64,
-    pub(super) scheduler: Scheduler,
 }
 
 struct Lane {
@@ -37,15 +62,16 @@ struct Lane {
 
 /// A component that is ready to be instantiated.
 pub(super) struct Loaded {
+    data: Data,
     pooled: Option<Arc<Linked>>,
     on_demand: OnceLock<Arc<Linked>>,
     pub(super) pace: Pace,
 }
 
 /// All that decides what compiled code looks like, so the compiler's process uses it too.
-pub(super) fn config() -> Config {
+pub(super) fn config(data: Data) -> Config {
     let mut config = Config::new();
-    config.epoch_interruption(true).concurrency_support(false);
+    config.epoch_interruption(true).concurrency_support(false).memory_init_cow(matches!(data, Data::Mapped));
     // The script engine counts on this depth. The rest is for the host calls that a guest makes.
     config.max_wasm_stack(2 << 20).async_stack_size(3 << 20);
     // Backtraces need neither, and code loads faster without.
@@ -71,30 +97,50 @@ fn pool() -> PoolingAllocationConfig {
 
 impl Runtime {
     pub(super) fn start() -> Result<Self> {
-        let on_demand = Lane::new(&config()).map_err(unavailable)?;
-        let pooled = (!os::has_address_limit()).then(|| Lane::new(config().allocation_strategy(pool())));
-        let pooled = pooled.transpose().unwrap_or_else(|error| {
-            tracing::info!("allocating instances on demand, as their pool cannot be mapped: {error:#}");
-            None
+        let scheduler = Scheduler::start()?;
+        let [copied, mapped] = Data::ALL.map(|data| {
+            let on_demand = Lane::new(&config(data), &scheduler).map_err(unavailable)?;
+            Result::<_>::Ok(Pair {
+                pooled: OnceLock::new(),
+                on_demand,
+                seats: Arc::new(Semaphore::new(POOL_SEATS as usize)),
+            })
         });
-        let engines = pooled.iter().chain([&on_demand]).map(|lane| lane.engine.clone()).collect();
-        let hasher = BuildHasherDefault::<DefaultHasher>::default();
-        let compatibility = hasher.hash_one(on_demand.engine.precompile_compatibility_hash());
-        let seats = Arc::new(Semaphore::new(POOL_SEATS as usize));
-        Ok(Self { pooled, on_demand, seats, compatibility, scheduler: Scheduler::start(engines)? })
+        Ok(Self { pairs: [copied?, mapped?], scheduler })
+    }
+
+    /// Differs between hosts, and kinds of data, whose compiled code does not suit each other.
+    pub(super) fn compatibility(&self, data: Data) -> u64 {
+        let engine = &self.pairs[data as usize].on_demand.engine;
+        BuildHasherDefault::<DefaultHasher>::default().hash_one(engine.precompile_compatibility_hash())
+    }
+
+    fn pooled(&self, data: Data) -> Option<&Lane> {
+        let map = || {
+            let lane = Lane::new(config(data).allocation_strategy(pool()), &self.scheduler);
+            lane.inspect_err(|error| {
+                tracing::info!("allocating instances on demand, as their pool cannot be mapped: {error:#}")
+            })
+            .ok()
+        };
+        self.pairs[data as usize].pooled.get_or_init(|| if os::has_address_limit() { None } else { map() }).as_ref()
     }
 
     /// Reads compiled code with `open`, and then checks that it is a step, or says why it is none.
-    pub(super) fn load(&self, open: impl Fn(&Engine) -> wasmtime::Result<Component>) -> Result<Result<Loaded, String>> {
-        let pace = Pace::default();
-        if let Some(lane) = &self.pooled
+    pub(super) fn load(
+        &self,
+        data: Data,
+        open: impl Fn(&Engine) -> wasmtime::Result<Component>,
+    ) -> Result<Result<Loaded, String>> {
+        let (pace, on_demand) = (Pace::default(), &self.pairs[data as usize].on_demand);
+        if let Some(lane) = self.pooled(data)
             && let Ok(component) = open(&lane.engine)
         {
-            let loaded = |linked| Loaded { pooled: Some(linked), on_demand: OnceLock::new(), pace };
+            let loaded = |linked| Loaded { data, pooled: Some(linked), on_demand: OnceLock::new(), pace };
             return Ok(lane.link(&component).map(loaded));
         }
-        let component = open(&self.on_demand.engine).map_err(unavailable)?;
-        Ok(self.on_demand.link(&component).map(|linked| Loaded { pooled: None, on_demand: linked.into(), pace }))
+        let component = open(&on_demand.engine).map_err(unavailable)?;
+        Ok(on_demand.link(&component).map(|linked| Loaded { data, pooled: None, on_demand: linked.into(), pace }))
     }
 
     /// Picks where an instance goes. Steps that linger leave half of the pool to those that do not.
@@ -105,18 +151,19 @@ impl Runtime {
         lingers: bool,
         litters: bool,
     ) -> Result<(Arc<Linked>, Option<OwnedSemaphorePermit>)> {
+        let Pair { on_demand, seats, .. } = &self.pairs[loaded.data as usize];
         if let Some(pooled) = &loaded.pooled
             && !litters
-            && (!lingers || self.seats.available_permits() > POOL_SEATS as usize / 2)
-            && let Ok(seat) = self.seats.clone().try_acquire_owned()
+            && (!lingers || seats.available_permits() > POOL_SEATS as usize / 2)
+            && let Ok(seat) = seats.clone().try_acquire_owned()
         {
             return Ok((pooled.clone(), Some(seat)));
         }
         if loaded.on_demand.get().is_none() {
             let compiled = loaded.component().serialize().map_err(unavailable)?;
             // SAFETY: wasmtime has just written these bytes.
-            let component = unsafe { Component::deserialize(&self.on_demand.engine, compiled) }.map_err(unavailable)?;
-            let linked = self.on_demand.link(&component).map_err(|why| ErrorCode::Unavailable.because(why))?;
+            let component = unsafe { Component::deserialize(&on_demand.engine, compiled) }.map_err(unavailable)?;
+            let linked = on_demand.link(&component).map_err(|why| ErrorCode::Unavailable.because(why))?;
             return Ok((loaded.on_demand.get_or_init(|| linked).clone(), None));
         }
         Ok((loaded.on_demand.wait().clone(), None))
@@ -124,8 +171,10 @@ impl Runtime {
 }
 
 impl Lane {
-    fn new(config: &Config) -> wasmtime::Result<Self> {
-        Ok(Self { engine: Engine::new(config)?, linker: OnceLock::new() })
+    fn new(config: &Config, scheduler: &Scheduler) -> wasmtime::Result<Self> {
+        let engine = Engine::new(config)?;
+        scheduler.interrupt_guests_of(engine.clone());
+        Ok(Self { engine, linker: OnceLock::new() })
     }
 
     fn link(&self, component: &Component) -> Result<Arc<Linked>, String> {

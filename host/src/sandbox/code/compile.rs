@@ -122,7 +122,7 @@ fn precompile(file: &[u8]) -> Result<Vec<u8>, String> {
             "it is a core module, not a component; build it for `wasm32-wasip2`, or with `wasmstep build`".into()
         );
     }
-    let compile = || Engine::new(&runtime::config())?.precompile_component(&wasm);
+    let compile = || Engine::new(&runtime::config(runtime::Data::of(file)))?.precompile_component(&wasm);
     std::panic::catch_unwind(compile)
         .map_err(|_| "it crashed the compiler")?
         .map_err(|error| cut(format!("it is not a valid component: {error:#}")))

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use wasmtime::component::Component;
 
 use super::guest::Guest;
-use super::runtime::{Loaded, Runtime};
+use super::runtime::{Data, Loaded, Runtime};
 use super::schedule::{Pace, Tenant, Turns};
 use super::{Blobs, Shared, Trouble, blocking, os, script, size};
 use crate::keyed::{Locks, Lru};
@@ -141,9 +141,13 @@ impl Shared {
         name: &str,
         tenant: &Tenant,
     ) -> Result<Loaded, Trouble> {
-        let key = Key::new("code", &(digest, self.runtime()?.compatibility));
         let shared = self.clone();
-        let cached = blocking(move || open(shared.runtime().ok()?, &shared.library.cache.compiled(key)?).ok());
+        let cached = blocking(move || {
+            let runtime = shared.runtime().ok()?;
+            let find =
+                |data| open(runtime, data, &shared.library.cache.compiled(code_key(runtime, data, digest))?).ok();
+            Data::ALL.into_iter().find_map(find)
+        });
         if let Some(loaded) = cached.await? {
             return loaded.map_err(Trouble::Step);
         }
@@ -153,21 +157,26 @@ impl Shared {
             _ => (name, blobs.get(digest).await?),
         };
         let turn = self.library.compilers.take(tenant, Duration::ZERO).await;
+        let data = Data::of(&wasm);
         let compiled = compile::compile(&self.options, name, wasm, turn).await?;
         let shared = self.clone();
         blocking(move || {
-            let loaded = open(shared.runtime()?, &Compiled::Bytes(compiled.clone()))?.map_err(Trouble::Step)?;
-            shared.library.cache.keep(key, compiled);
+            let loaded = open(shared.runtime()?, data, &Compiled::Bytes(compiled.clone()))?.map_err(Trouble::Step)?;
+            shared.library.cache.keep(code_key(shared.runtime()?, data, digest), compiled);
             Ok(loaded)
         })
         .await?
     }
 }
 
-fn open(runtime: &Runtime, compiled: &Compiled) -> Result<Result<Loaded, String>> {
+fn code_key(runtime: &Runtime, data: Data, component: Digest) -> Key {
+    Key::new("code", &(component, runtime.compatibility(data)))
+}
+
+fn open(runtime: &Runtime, data: Data, compiled: &Compiled) -> Result<Result<Loaded, String>> {
     // SAFETY: this is the output of our own compiler, either fresh or from a private folder with its checksum
     // intact. A file there is only ever replaced or removed, never changed.
-    runtime.load(|engine| unsafe {
+    runtime.load(data, |engine| unsafe {
         match compiled {
             Compiled::File(path) => Component::deserialize_file(engine, path),
             Compiled::Bytes(bytes) => Component::deserialize(engine, bytes),

@@ -81,10 +81,14 @@ impl Wake for Woken {
 }
 
 impl Scheduler {
-    pub(super) fn start(engines: Vec<Engine>) -> Result<Self> {
-        let ticker = Ticker::start(engines)
+    pub(super) fn start() -> Result<Self> {
+        let ticker = Ticker::start()
             .map_err(|error| ErrorCode::Unavailable.because(format!("the host could not start a thread: {error}")))?;
         Ok(Self { ticker, processors: Turns::new(cores()), threads: OnceLock::new() })
+    }
+
+    pub(super) fn interrupt_guests_of(&self, engine: Engine) {
+        self.ticker.add(engine);
     }
 
     /// Whether more guests are computing than there are processors.

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed, Ordering::Se
 use std::thread::{self, Thread};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use wasmtime::Engine;
 
 pub(super) const TICK: Duration = Duration::from_millis(1);
@@ -20,6 +21,7 @@ pub(super) struct Ticker {
 
 #[derive(Default)]
 struct State {
+    engines: Mutex<Vec<Engine>>,
     running: AtomicUsize,
     parked: AtomicBool,
     closed: AtomicBool,
@@ -29,11 +31,15 @@ struct State {
 pub(super) struct Ticking(Arc<State>);
 
 impl Ticker {
-    pub(super) fn start(engines: Vec<Engine>) -> io::Result<Self> {
+    pub(super) fn start() -> io::Result<Self> {
         let state = Arc::new(State::default());
         let shared = state.clone();
-        let thread = thread::Builder::new().name("wasmstep-ticker".into()).spawn(move || shared.tick(&engines))?;
+        let thread = thread::Builder::new().name("wasmstep-ticker".into()).spawn(move || shared.tick())?;
         Ok(Self { state, thread: thread.thread().clone() })
+    }
+
+    pub(super) fn add(&self, engine: Engine) {
+        self.state.engines.lock().push(engine);
     }
 
     pub(super) fn keep_ticking(&self) -> Ticking {
@@ -47,11 +53,11 @@ impl Ticker {
 }
 
 impl State {
-    fn tick(&self, engines: &[Engine]) {
+    fn tick(&self) {
         while !self.closed.load(SeqCst) || self.running.load(SeqCst) > 0 {
             for _ in 0..TICKS_BEFORE_PARKING {
                 thread::sleep(TICK);
-                engines.iter().for_each(Engine::increment_epoch);
+                self.engines.lock().iter().for_each(Engine::increment_epoch);
             }
             self.parked.store(true, SeqCst);
             if self.running.load(SeqCst) == 0 && !self.closed.load(SeqCst) {
