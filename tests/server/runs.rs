@@ -1,10 +1,11 @@
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpStream;
 
 use serde_json::{Value, json};
 
 use super::{approval, serving, wait_of};
-use crate::support::puppet;
-use crate::support::server::send;
+use crate::support::server::{TOKEN, send};
+use crate::support::{eventually, puppet};
 
 const START: &str = "/v1/workflows/approval/runs";
 
@@ -142,4 +143,17 @@ fn events_are_sent_as_they_happen_and_from_where_a_client_left_off() {
     let rest = send(server.request("GET", "/v1/runs/r/events").header("last-event-id", so_far.len()));
     assert_eq!(rest.events()[0]["type"], "wait.answer");
     assert!(rest.text.starts_with(&format!("id: {}\n", so_far.len() + 1)));
+}
+
+#[test]
+fn a_run_goes_on_when_its_caller_hangs_up() {
+    let slow = json!({ "id": "slow", "js": "await new Promise((done) => setTimeout(done, 500)); return ctx.attempt" });
+    let (_project, server) = serving(json!({ "id": "flow", "steps": [slow] }));
+    let mut connection = TcpStream::connect(server.url.strip_prefix("http://").unwrap()).unwrap();
+    let head = format!("POST /v1/workflows/flow/runs?wait=90s HTTP/1.1\r\nHost: test\r\nAuthorization: Bearer {TOKEN}");
+    write!(connection, "{head}\r\nContent-Length: 13\r\n\r\n{}", json!({ "runId": "r" })).unwrap();
+    eventually("the run", || (server.get("/v1/runs/r").status != 404).then_some(()));
+    drop(connection);
+    let ended = eventually("its end", || Some(server.get("/v1/runs/r")).filter(|reply| reply.status == 200));
+    assert_eq!(ended.json(200)["result"], 1);
 }

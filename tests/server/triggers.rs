@@ -6,6 +6,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use serde_json::{Value, json};
 
 use super::serving;
+use crate::support::DONE;
 use crate::support::server::{Response, Server, send};
 use crate::support::{Project, eventually};
 
@@ -128,4 +129,14 @@ fn two_hosts_fire_each_time_of_a_schedule_once() {
     }
     let schedule = server.get("/v1/workflows").json(200)["workflows"][0]["schedule"].take();
     assert!(schedule["zone"] == "Asia/Tokyo" && schedule["nextAt"].is_u64() && schedule["lastRun"].is_string());
+}
+
+#[test]
+fn a_schedule_that_another_process_changes_is_followed() {
+    let flow = |cron| json!({ "id": "flow", "on": { "schedule": { "cron": cron } }, "steps": [{ "id": "nap", "sleep": "1ms" }] });
+    let (project, server) = serving(flow("0 0 0 29 2 *"));
+    assert!(runs(&server).is_empty());
+    project.write("flow.json", flow("* * * * * *").to_string());
+    project.cli(&["deploy", "flow.json"]).json(DONE);
+    eventually("a run", || runs(&server).pop());
 }

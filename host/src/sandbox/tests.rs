@@ -125,6 +125,39 @@ async fn memories_and_tables_are_summed() {
 }
 
 #[tokio::test]
+async fn a_seat_keeps_nothing_of_the_component_that_had_it_before() {
+    // It traps unless its memory is as new, and then writes all over it.
+    let littering = |own: u32| {
+        let body = format!(
+            r#"(data (i32.const {own}) "mine")
+            (func (export "execute") (param i32 i32) (result i32) (local $at i32)
+              (if (i32.ne (i32.load (i32.const {own})) (i32.const 0x656e696d)) (then unreachable))
+              (i32.store (i32.const {own}) (i32.const 0))
+              (drop (memory.grow (i32.const 46)))
+              (local.set $at (i32.const 2048))
+              (loop $next
+                (if (i32.load (local.get $at)) (then unreachable))
+                (i32.store (local.get $at) (i32.const -1))
+                (br_if $next (i32.lt_u (local.tee $at (i32.add (local.get $at) (i32.const 4))) (i32.const 0x300000))))
+              (i32.const 0))"#
+        );
+        let plain = r#"(func (export "execute") (param i32 i32) (result i32)  (i32.const 0))"#;
+        let text = include_str!("../../../tests/guests/empty-object.wat");
+        assert!(text.contains(plain));
+        Bytes::from(text.replace(plain, &body))
+    };
+    // More than the pool keeps seats warm for.
+    let sandbox = Sandbox::new(SandboxOptions::default());
+    for own in (0..80).map(|number| 4096 + 1024 * number) {
+        let built = sandbox.component("step.wat", littering(own)).await.unwrap();
+        for _ in 0..2 {
+            let executed = sandbox.execute(built.code, &built, Run::default().execution(json!({}))).await;
+            assert_eq!(returned(executed.unwrap()), json!({}));
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_file_that_is_no_step_is_refused_with_the_reason() {
     for (name, reason) in [
         ("bad/truncated.wasm", "not a valid component"),
