@@ -49,6 +49,8 @@ fn only_the_commands_that_drive_a_run_exit_with_its_status() {
     project.cli(&["signal", "r", "other"]).json(SUSPENDED);
     project.cli(&["resume", "r", "--data", "{}"]).failed("step_failed");
     project.cli(&["retry", "r", "--id", "again"]).failed("step_failed");
+    project.cli(&["retry", "r", "--id", "again"]).failed("step_failed");
+    project.cli(&["retry", "r", "--id", "r"]).refused("run_exists");
     assert_eq!(project.cli(&["cancel", "r"]).json(DONE)["status"], "failed");
 
     project.cli(&["run", "flow.json", "--id", "c"]).json(SUSPENDED);

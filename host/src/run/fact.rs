@@ -94,7 +94,27 @@ pub(crate) struct Legacy {
 pub(crate) struct Reused {
     /// Where set, the result holds only for this input.
     pub(crate) input: Option<Digest>,
+    pub(crate) standing: Standing,
     pub(crate) result: Result<Json, Failure>,
-    /// Whether the result is an answer, which is handed on differently.
-    pub(crate) answered: bool,
+    /// An answer is handed on differently.
+    pub(crate) answered: Option<Answered>,
+}
+
+/// How a result stands to the undos of its run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Standing {
+    /// It was made before any that was undone.
+    Firm,
+    /// It is never reused, and is kept to tell whether its step now gives another.
+    Undone,
+    /// It may be made from one that was undone.
+    Derived,
+}
+
+/// The wait that a step last had answered.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Answered {
+    pub(crate) wait: String,
+    pub(crate) payload: Json,
+    pub(crate) by: Arc<str>,
 }

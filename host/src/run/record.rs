@@ -237,7 +237,10 @@ impl History {
                 (step.attempts, step.error) = (Some(attempt + 1), Some(Box::new(error)));
             }
             EventKind::WaitOpen { .. } => (step.suspend_payload, step.suspended_at) = (value, Some(event.at)),
-            EventKind::WaitAnswer { answered_by, .. } => step.answered_by = Some(answered_by),
+            EventKind::WaitAnswer { answered_by, .. } => {
+                // An answer that a retry takes over comes with the payload that it was for.
+                (step.answered_by, step.suspend_payload) = (Some(answered_by), value.or(step.suspend_payload.take()));
+            }
             EventKind::LlmTokens(used) => {
                 let total = step.tokens.get_or_insert_default();
                 total.input = total.input.saturating_add(used.input);

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::fact::{Legacy, Reused};
+use super::fact::{Answered, Legacy, Reused, Standing};
 use super::{Composition, EventKind, Happening, History, Machine, Status, StepKind};
 use crate::step::Path;
 use crate::{Digest, ErrorCode, Result};
@@ -20,21 +20,25 @@ struct Seen {
     kind: Option<StepKind>,
     began: u64,
     ended: u64,
+    answered_wait: Option<String>,
 }
 
 impl Survey {
     pub(crate) fn absorb(&mut self, happening: Happening) {
         let event = &happening.event;
         if let Some(path) = event.step.clone().filter(|_| !event.knows_link) {
-            let seen = |kind| Seen { kind, began: event.seq, ended: u64::MAX };
-            match event.kind {
-                EventKind::StepStart { kind } => drop(self.nodes.insert(path, seen(Some(kind)))),
+            let seen = |kind| Seen { kind, began: event.seq, ended: u64::MAX, answered_wait: None };
+            match &event.kind {
+                EventKind::StepStart { kind } => drop(self.nodes.insert(path, seen(Some(*kind)))),
                 EventKind::CompositionEnter { kind, .. } => {
-                    self.foreaches.extend((kind == Composition::Foreach).then(|| path.clone()));
+                    self.foreaches.extend((*kind == Composition::Foreach).then(|| path.clone()));
                     self.nodes.insert(path, seen(None));
                 }
                 EventKind::StepEnd { .. } | EventKind::CompositionExit { .. } => {
                     self.nodes.entry(path).and_modify(|seen| seen.ended = event.seq);
+                }
+                EventKind::WaitAnswer { wait, .. } => {
+                    self.nodes.entry(path).and_modify(|seen| seen.answered_wait = Some(wait.clone()));
                 }
                 _ => {}
             }
@@ -53,34 +57,40 @@ impl Survey {
             let message = format!("run {} succeeded; name the step to go again from", run.run_id);
             return Err(ErrorCode::InvalidInput.because(message));
         }
-        let from = from.or(run.error.as_ref().map(|error| &*error.step));
-        let cut = from.and_then(|from| self.nodes.get(from)).map_or(u64::MAX, |seen| seen.ended);
+        let failed = run.error.as_ref().map(|error| &*error.step);
+        let from = from.or(failed);
         let (unwound_at, undone) = machine.undone();
+        let cut = from.and_then(|from| self.nodes.get(from)).map_or(u64::MAX, |seen| seen.ended).min(unwound_at);
         let undone: HashSet<&str> = undone.iter().map(|path| &**path).collect();
+        let is_undone = |path| lineage(path).any(|node| undone.contains(node));
+        let steps = || self.nodes.iter().filter(|(_, seen)| seen.kind.is_some() && seen.began <= cut);
+        let first_undone = steps().filter(|(path, _)| is_undone(path)).map(|(_, seen)| seen.ended).min();
 
         let mut legacy = Legacy { run_id: Some(run.run_id.clone()), ..Legacy::default() };
-        for (path, seen) in &self.nodes {
+        for (path, seen) in steps() {
             let step = &self.history.steps[path];
-            let is_downstream = seen.began > cut.min(unwound_at);
-            if seen.kind.is_none() || is_downstream || lineage(path).any(|node| undone.contains(node)) {
-                continue;
+            let standing = match first_undone {
+                _ if is_undone(path) => Standing::Undone,
+                Some(ended) if seen.began > ended => Standing::Derived,
+                _ => Standing::Firm,
+            };
+            if standing != Standing::Undone {
+                // Where it runs again its request may have got through, and only its key keeps that from counting twice.
+                legacy.keys.insert(path.clone(), machine.idempotency_key(path));
             }
             let result = match (&step.output, &step.error) {
-                _ if lineage(path).any(|node| Some(node) == from) => None,
-                (Some(output), _) => Some(Ok(output.clone())),
-                (_, Some(error)) if step.status == Status::Failed => Some(Err((**error).clone())),
-                _ => None,
+                _ if lineage(path).any(|node| [from, failed].contains(&Some(node))) => continue,
+                (Some(output), _) => Ok(output.clone()),
+                (_, Some(error)) if step.status == Status::Failed => Err((**error).clone()),
+                _ => continue,
             };
-            let Some(result) = result else {
-                // Its request may have got through, and only its key can keep that from counting twice.
-                legacy.keys.insert(path.clone(), machine.idempotency_key(path));
-                continue;
-            };
+            let answered = seen.answered_wait.clone().and_then(|wait| {
+                Some(Answered { wait, payload: step.suspend_payload.clone()?, by: step.answered_by.clone()? })
+            });
             // An approval is for the data that was shown, and an element's result for that element.
-            let is_bound = step.answered_by.is_some() || lineage(path).any(|node| self.foreaches.contains(node));
+            let is_bound = answered.is_some() || lineage(path).any(|node| self.foreaches.contains(node));
             let input = is_bound.then(|| Digest::of(step.payload.as_str().as_bytes()));
-            legacy.results.insert(path.clone(), Reused { input, result, answered: step.answered_by.is_some() });
-            legacy.keys.insert(path.clone(), machine.idempotency_key(path));
+            legacy.results.insert(path.clone(), Reused { input, standing, result, answered });
         }
         Ok(legacy)
     }

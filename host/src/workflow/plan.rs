@@ -138,6 +138,20 @@ pub(crate) struct Step {
     pub(crate) sees: Option<Vec<Arc<str>>>,
 }
 
+impl Step {
+    /// Whether running it twice could do something twice, beyond reading and asking a model.
+    pub(crate) fn may_change_anything(&self) -> bool {
+        let Allow { http, tenant_http, files, .. } = &*self.allow;
+        match self.action {
+            Action::Llm(_) => false,
+            Action::Native(_) => true,
+            Action::Run { .. } | Action::Plugin(_) => {
+                *tenant_http || !http.iter().all(|rule| rule.only_reads()) || files.iter().any(|grant| grant.write)
+            }
+        }
+    }
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) enum Action {
@@ -315,4 +329,12 @@ pub(crate) struct Schedule {
     pub(crate) cron: String,
     pub(crate) zone: String,
     pub(crate) input: Json,
+}
+
+#[cfg(feature = "server")]
+impl Schedule {
+    pub(crate) fn pattern(cron: &str) -> Result<croner::Cron, croner::errors::CronError> {
+        use croner::parser::{CronParser, FixedTimeRule, Year};
+        CronParser::builder().year(Year::Disallowed).fixed_time_rule(FixedTimeRule::NoWildcard).build().parse(cron)
+    }
 }

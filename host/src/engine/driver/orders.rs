@@ -86,13 +86,17 @@ impl Driver {
 }
 
 impl NewRun {
-    /// Refuses unless the run that has this id was started with the same workflow, input and tenant.
+    /// Refuses unless the run that has this id was started with the same workflow, input and tenant, and, where
+    /// this is a retry, as the same retry.
     pub(in crate::engine) fn is_repeat_of(&self, existing: &Machine) -> Result<()> {
         let start = existing.start();
+        let retry_of = &self.start.legacy.run_id;
         let difference = match () {
             () if self.workflow.id() != &**existing.plan().id() => "workflow",
             () if self.start.tenant != start.tenant => "tenant",
             () if !self.start.input.means_the_same_as(&start.input) => "input",
+            () if retry_of.is_some() && *retry_of != start.legacy.run_id => "origin",
+            () if retry_of.is_some() && self.workflow.version() != existing.version() => "version",
             () => return Ok(()),
         };
         let message = format!("a run {} exists, with another {difference}; choose another id", existing.run_id());

@@ -11,8 +11,8 @@ use crate::json::JsonKind;
 use crate::run::handoff::Handed;
 use crate::run::{Composition, EventKind, StepKind};
 use crate::step::{Path, Results};
-use crate::workflow::plan::{Kind, Loop, Node, ROOT, Sleep, Suspend};
-use crate::{Digest, Failure, FailureCode, Json, Millis, clock};
+use crate::workflow::plan::{Kind, Loop, Node, ROOT, Sleep};
+use crate::{Failure, FailureCode, Json, Millis, clock};
 
 /// What a list leaves behind.
 pub(super) struct LaneEnd {
@@ -72,22 +72,6 @@ impl Machine {
             Kind::Wait(wait) if wait.payload.is_some() => self.ask(path, Question::Payload),
             Kind::Wait(_) => self.suspend(path, Json::null()),
         }
-    }
-
-    /// Ends a step as it ended in the run that this one repeats, if that result still holds.
-    fn reuse(&mut self, path: &Path, node: &Node) -> bool {
-        let Some(reused) = self.state.start.legacy.results.remove(path) else { return false };
-        let is_same = |input| input == Digest::of(self.frame(path).input.value().as_str().as_bytes());
-        if shape(node).is_err() || !reused.input.is_none_or(is_same) {
-            self.state.start.legacy.keys.remove(path);
-            return false;
-        }
-        let keeps_answer = node.step().is_some_and(|step| step.suspend != Some(Suspend::Next));
-        match reused.result {
-            Ok(output) => self.succeed(path, output, reused.answered && !keeps_answer),
-            Err(failure) => self.fail(path, failure),
-        }
-        true
     }
 
     /// Goes on with the value of the frame's task.
@@ -231,6 +215,7 @@ impl Machine {
     pub(super) fn succeed(&mut self, path: &Path, output: Json, answered: bool) {
         let plan = self.plan.clone();
         let output = self.frame(path).input.share(output);
+        self.compare_with_undone(path, &output);
         let ending = Ending::Success(output.clone());
         let phase = self.conclude(path, &ending);
         let frame = self.state.frames.remove(path).expect("the frame is under way");
@@ -349,7 +334,7 @@ impl Machine {
 }
 
 /// Which kind of step a node is, or else which kind of composition.
-fn shape(node: &Node) -> Result<StepKind, Composition> {
+pub(super) fn shape(node: &Node) -> Result<StepKind, Composition> {
     match node.kind {
         Kind::Step(_) => Ok(StepKind::Run),
         Kind::Wait(_) => Ok(StepKind::Wait),

@@ -3,6 +3,7 @@
 mod flow;
 mod frame;
 mod gather;
+mod legacy;
 mod scopes;
 mod tasks;
 mod unwind;
@@ -63,13 +64,16 @@ pub(crate) struct State {
     waits: Waits,
     timers: BTreeSet<(Millis, Path)>,
     unwinding: Unwinding,
+    /// Whether, in a retry, a step that had been undone has given another result than before.
+    has_diverged: bool,
     ending: Option<Ending>,
     ended_at: Option<Millis>,
 }
 
 impl State {
-    /// Raise this with any change to the types inside `State`, or to their encoding. Other checkpoints are passed over for the journal.
-    pub(crate) const FORMAT: u32 = 2;
+    /// Raise this with any change to the types inside `State`, or to their encoding. Other checkpoints are passed
+    /// over for the journal.
+    pub(crate) const FORMAT: u32 = 3;
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -119,6 +123,7 @@ impl Machine {
             waits: Waits::default(),
             timers: BTreeSet::new(),
             unwinding: Unwinding::default(),
+            has_diverged: false,
             ending: None,
             ended_at: None,
         };

@@ -99,6 +99,11 @@ impl HttpRule {
         self.written.methods.is_some()
     }
 
+    pub(crate) fn only_reads(&self) -> bool {
+        let is_safe = |name: &String| name.parse::<Method>().is_ok_and(|method| method.is_safe());
+        self.written.methods.as_ref().is_some_and(|methods| methods.iter().all(is_safe))
+    }
+
     fn has_method(&self, method: &Method) -> bool {
         self.written.methods.as_ref().is_none_or(|methods| methods.iter().any(|name| name == method.as_str()))
     }
