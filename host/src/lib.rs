@@ -9,6 +9,7 @@ pub mod builder;
 pub mod cli;
 mod clock;
 mod digest;
+mod draft;
 mod engine;
 mod error;
 #[cfg(test)]

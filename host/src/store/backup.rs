@@ -3,13 +3,12 @@
 use std::fmt::Display;
 use std::path::Path;
 
-use tempfile::NamedTempFile;
-
+use crate::draft::Draft;
 use crate::{Error, ErrorCode, Result};
 
 /// A copy that is being written. One that is cut short never gets the name of a whole one.
 pub(crate) struct Backup<'p> {
-    pub(crate) file: NamedTempFile,
+    pub(crate) draft: Draft,
     to: &'p Path,
 }
 
@@ -18,13 +17,11 @@ impl<'p> Backup<'p> {
         if to.exists() {
             return Err(Self::refusal(to, "it exists; name a new file"));
         }
-        let file = NamedTempFile::new_in(Path::new(".").join(to.parent().unwrap_or(to)));
-        Ok(Self { file: file.map_err(|error| Self::refusal(to, error))?, to })
+        Ok(Self { draft: Draft::of(to).map_err(|error| Self::refusal(to, error))?, to })
     }
 
     pub(crate) fn finish(self) -> Result<()> {
-        self.file.as_file().sync_all().map_err(|error| Self::refusal(self.to, error))?;
-        self.file.persist_noclobber(self.to).map(drop).map_err(|error| Self::refusal(self.to, error))
+        self.draft.create().map_err(|error| Self::refusal(self.to, error))
     }
 
     pub(crate) fn refusal(to: &Path, why: impl Display) -> Error {

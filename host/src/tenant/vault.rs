@@ -1,8 +1,7 @@
 //! Tenants' secrets, which the store holds only sealed, with a key that it never sees.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs;
 use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -13,6 +12,7 @@ use chacha20poly1305::aead::{Aead, KeyInit, Payload};
 use serde::{Deserialize, Serialize};
 
 use super::{Account, Tenant, Tenants, check_name};
+use crate::draft::{Draft, make_room_for};
 use crate::store::Store;
 use crate::workflow::units::quoted;
 use crate::{ErrorCode, Result};
@@ -65,15 +65,10 @@ impl std::fmt::Display for KeySource {
 
 /// Of two processes that make the file at once, one wins, and both then read its key.
 fn make_key_file(path: &Path) -> io::Result<()> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    writeln!(file, "{}", hex::encode(rand::random::<[u8; 32]>()))?;
-    file.as_file().sync_all()?;
-    match file.persist_noclobber(path) {
-        Err(failed) if failed.error.kind() != io::ErrorKind::AlreadyExists => Err(failed.error),
-        _ => File::open(folder)?.sync_all(),
-    }
+    make_room_for(path)?;
+    let mut draft = Draft::of(path)?;
+    writeln!(draft.file, "{}", hex::encode(rand::random::<[u8; 32]>()))?;
+    draft.create().or_else(|error| if error.kind() == io::ErrorKind::AlreadyExists { Ok(()) } else { Err(error) })
 }
 
 impl Vault {

@@ -19,6 +19,8 @@ use oci_client::{Client, Reference};
 use sha2::{Digest as _, Sha256};
 use tokio::sync::OnceCell;
 
+use crate::draft::{Draft, make_room_for};
+
 /// The most that a server takes in an upload, and seven times a Python step.
 const MAX_COMPONENT_BYTES: usize = 128 << 20;
 const LAYER_TYPES: [&str; 2] = ["application/wasm", WASM_LAYER_MEDIA_TYPE];
@@ -162,11 +164,9 @@ impl Cache {
     async fn keep(&self, bytes: Bytes) -> Bytes {
         let (Some(folder), kept) = (self.0.clone(), bytes.clone()) else { return bytes };
         let write = move || {
-            std::fs::create_dir_all(&folder)?;
-            // A temporary file is private to its user, as a private registry's component should be.
-            let mut file = tempfile::NamedTempFile::new_in(&folder)?;
-            io::Write::write_all(&mut file, &kept)?;
-            io::Result::Ok(file.persist(folder.join(sha256(&kept)))?)
+            let path = folder.join(sha256(&kept));
+            let mut draft = make_room_for(&path).and_then(|()| Draft::of(&path))?;
+            io::Write::write_all(&mut draft.file, &kept).and_then(|()| draft.replace())
         };
         if let Ok(Err(error)) = tokio::task::spawn_blocking(write).await {
             tracing::warn!(%error, "a pulled component could not be cached");

@@ -250,7 +250,7 @@ impl Backend for Remote {
         let mut copy = Backup::begin(to)?;
         let mut chunks = self.client.call(Method::GET, &["backup"]).chunks().await?;
         while let Some(chunk) = chunks.try_next().await? {
-            copy.file.write_all(&chunk).map_err(|error| Backup::refusal(to, error))?;
+            copy.draft.file.write_all(&chunk).map_err(|error| Backup::refusal(to, error))?;
         }
         copy.finish()
     }

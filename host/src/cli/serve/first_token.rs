@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context as _, Result};
 
+use crate::draft::{Draft, make_room_for};
 use crate::server::OPERATOR;
 use crate::{Digest, Error, ErrorCode, Host, Scope, Token};
 
@@ -20,17 +21,13 @@ pub(super) async fn provide(host: &Host, file: &Path) -> Result<Option<String>> 
         return Ok(None);
     }
     let trouble = || format!("cannot keep the operator's token in {}; set WASMSTEP_TOKEN instead", file.display());
-    let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    // A temporary file is private from the moment that it is made.
-    let draft = std::fs::create_dir_all(folder).and_then(|()| tempfile::NamedTempFile::new_in(folder));
-    let mut draft = draft.with_context(trouble)?;
+    let mut draft = make_room_for(file).and_then(|()| Draft::of(file)).with_context(trouble)?;
     let secret = match host.issue_token(Token::new(OPERATOR, Scope::Operate)).await {
         // Another host of this store has just made it.
         Err(Error { code: ErrorCode::InvalidInput, .. }) => return Ok(None),
         issued => issued?.secret,
     };
-    let kept = writeln!(draft, "{secret}").and_then(|()| draft.as_file().sync_all());
-    if let Err(error) = kept.and_then(|()| Ok(draft.persist(file)?)) {
+    if let Err(error) = writeln!(draft.file, "{secret}").and_then(|()| draft.replace()) {
         host.revoke_token(OPERATOR).await?;
         return Err(error).with_context(trouble);
     }

@@ -220,7 +220,7 @@ impl Store for SqliteStore {
 
     async fn backup(&self, to: &Path) -> Result<()> {
         let copy = Backup::begin(to)?;
-        let name = copy.file.path().to_string_lossy().into_owned();
+        let name = copy.draft.file.path().to_string_lossy().into_owned();
         self.read_aside(move |db| db.execute("VACUUM INTO ?", [name])).await?;
         copy.finish()
     }

@@ -1,8 +1,8 @@
 //! Opening the database file, and bringing its schema up to date.
 
-use std::fs::{self, DirBuilder, File, Permissions};
+use std::fs::{self, File, Permissions};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 use std::time::Duration;
 
@@ -19,9 +19,7 @@ const APPLICATION_ID: i32 = 0x5753_5450;
 
 /// Makes an empty file that only its user can read, unless there is one. SQLite's side files take after it.
 pub(super) fn create_private(path: &Path) -> io::Result<()> {
-    if let Some(folder) = path.parent() {
-        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    }
+    crate::draft::make_room_for(path)?;
     match File::options().write(true).create_new(true).mode(0o600).open(path) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => match fs::metadata(path)? {
             found if found.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
