@@ -10,7 +10,7 @@ async function send(page, verdict) {
 
 test("a run is started, suspends, is answered in the inbox and finishes in view", async ({ page, open, context }) => {
   await open("workflows/refund");
-  await page.getByLabel("customer").fill("Ada");
+  await page.getByLabel("customer").fill("Example Corp");
   await page.getByLabel("amount").fill("19.90");
   await button(page, "Start run").click();
   await expect(page.getByRole("status")).toHaveText("suspended");
@@ -18,7 +18,7 @@ test("a run is started, suspends, is answered in the inbox and finishes in view"
 
   const inbox = await context.newPage();
   await inbox.goto(page.url().split("#")[0]);
-  await inbox.getByRole("link", { name: "Ada · 19.9" }).click();
+  await inbox.getByRole("link", { name: "Example Corp · 19.9" }).click();
   await expect(region(inbox, "Details")).toContainText("Desk lamp");
   await expect(inbox.getByRole("radio", { checked: true })).toHaveCount(0);
   await send(inbox, "Approve");

@@ -50,18 +50,24 @@ pub(crate) fn quoted(text: &str) -> String {
     format!("`{}`", printable(text, 80))
 }
 
-/// At most `limit` characters of `text`, with none that could move a cursor or reorder a line.
+/// At most `limit` characters of `text`, on one line and with none that could deceive.
 pub(crate) fn printable(text: &str, limit: usize) -> String {
     let safe = |c: char| match c {
         '\t' | '\n' => ' ',
-        '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => char::REPLACEMENT_CHARACTER,
-        _ if c.is_control() => char::REPLACEMENT_CHARACTER,
+        _ if is_deceptive(c) => char::REPLACEMENT_CHARACTER,
         _ => c,
     };
     let mut chars = text.chars();
     let mut shown: String = chars.by_ref().take(limit).map(safe).collect();
     shown.extend(chars.next().map(|_| '…'));
     shown
+}
+
+/// Whether a character moves a cursor, reorders a line, or hides. The console's `DECEPTIVE` is the same set.
+pub(crate) fn is_deceptive(c: char) -> bool {
+    let reorders = matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let hides = matches!(c, '\u{200b}' | '\u{2060}'..='\u{2065}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}');
+    c.is_control() || reorders || hides
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@ import { getSchemaType, type RJSFSchema } from "@rjsf/utils";
 import { type ChangeEvent, type ReactNode, useId, useState } from "react";
 import { parse } from "../json.ts";
 import { Text } from "../parts/basics.tsx";
+import { visible } from "../parts/format.ts";
 import { toJson, toWords, verbatim } from "./verbatim.ts";
 
 const MOST_RADIOS = 6;
@@ -97,7 +98,7 @@ function Choice({ label, required, value, set, options }: ControlProps & { optio
           <option value="" />
           {options.map(([text, option], index) => (
             <option key={toJson(option)} value={index}>
-              {text}
+              {visible(text)}
             </option>
           ))}
         </select>

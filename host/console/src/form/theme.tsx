@@ -6,6 +6,7 @@ import getDefaultRegistry from "@rjsf/core/lib/getDefaultRegistry.js";
 import { type FieldProps, getSchemaType, type RJSFSchema, type ValidatorType } from "@rjsf/utils";
 import type { ComponentType, ReactNode } from "react";
 import { isObject } from "../json.ts";
+import { visible } from "../parts/format.ts";
 import { Control, optionsOf } from "./controls.tsx";
 import { toJson } from "./verbatim.ts";
 
@@ -74,7 +75,7 @@ export const theme: ThemeProps = {
   fields: { SchemaField },
   templates: {
     FieldTemplate: ({ children }) => children,
-    TitleFieldTemplate: ({ title }) => <legend className="name">{title}</legend>,
+    TitleFieldTemplate: ({ title }) => <legend className="name">{visible(title)}</legend>,
     ArrayFieldItemTemplate: ({ children, buttonsProps }) => (
       <div className="item">
         {children}

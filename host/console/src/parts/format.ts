@@ -1,10 +1,12 @@
 /** Numbers, times and others' text, for reading. */
 
 /** Characters that hide, or that reorder their neighbours, and so could make an approver read something else. */
-const DECEPTIVE = /[^\P{Cc}\t\n\r]|[\u200b\u202a-\u202e\u2060-\u2069\ufeff]/gu;
+const DECEPTIVE = /[^\P{Cc}\t\n\r]|[\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff\u{e0000}-\u{e007f}]/gu;
+
+const escaped = (unit: string): string => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
 
 export const visible = (text: string): string =>
-  text.replace(DECEPTIVE, (found) => `\\u${found.charCodeAt(0).toString(16).padStart(4, "0")}`);
+  text.replace(DECEPTIVE, (found) => found.split("").map(escaped).join(""));
 
 export const count = (amount: number): string => Number(JSON.stringify(amount)).toLocaleString("en");
 

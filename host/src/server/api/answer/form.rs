@@ -94,9 +94,6 @@ impl Form {
 
     /// A field that was left empty is left out. One that the form does not have is kept, for the schema to judge.
     pub(super) fn read(&self, entries: &Entries) -> Result<Json> {
-        if entries.is_empty() {
-            return Err(ErrorCode::InvalidAnswer.because("nothing was sent; fill in the form"));
-        }
         let mut members = IndexMap::new();
         for (name, text) in entries.iter().filter(|(name, text)| *name != SEND && !text.trim().is_empty()) {
             let field = self.fields.iter().find(|field| field.name == *name);
@@ -104,6 +101,10 @@ impl Form {
                 ErrorCode::InvalidAnswer.because(format!("{}: {cause}", field.map_or(name, |field| &field.label)))
             })?;
             members.insert(name.as_str(), value);
+        }
+        if members.is_empty() && !entries.contains_key(SEND) {
+            let message = "no field has a value; fill in the form, or send JSON with `Content-Type: application/json`";
+            return Err(ErrorCode::InvalidAnswer.because(message));
         }
         match members.swap_remove(WHOLE) {
             Some(whole) => Ok(whole),
@@ -198,6 +199,7 @@ mod tests {
             assert_eq!(read(schema, "approved=false").unwrap(), r#"{"approved":false}"#);
         }
         assert!(read(r#"{"required":["approved"]}"#, "approved=no").is_err());
+        assert!(read(r#"{"type":"object"}"#, "false").is_err());
     }
 
     #[test]

@@ -10,6 +10,7 @@ use super::form::{Control, Entries, Field, Form, SEND, words};
 use crate::json::JsonKind;
 use crate::server::console::LINK_HEAD;
 use crate::server::reply::status_of;
+use crate::workflow::units::is_deceptive;
 use crate::{Error, Json, Millis, Status, StepRecord, Wait};
 
 /// The address is the secret, so it must reach no other site, cache or index.
@@ -171,7 +172,7 @@ impl Display for Text<'_> {
             '<' => f.write_str("&lt;"),
             '>' => f.write_str("&gt;"),
             '"' => f.write_str("&quot;"),
-            '\0' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => f.write_char(char::REPLACEMENT_CHARACTER),
+            _ if is_deceptive(c) && !c.is_ascii_whitespace() => f.write_char(char::REPLACEMENT_CHARACTER),
             _ => f.write_char(c),
         })
     }
