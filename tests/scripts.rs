@@ -86,6 +86,7 @@ fn what_json_cannot_hold_is_named_with_its_place() {
     let cases = [
         ("new Map()", "a Map"),
         ("new Set()", "a Set"),
+        ("new (class extends Map { named = 1 })()", "a Map"),
         ("() => 1", "a function"),
         ("Symbol()", "a symbol"),
         ("NaN", "NaN"),

@@ -37,6 +37,11 @@ function quoteInPieces(text: string): string {
 function unfit(value: unknown): string | undefined {
   if (typeof value === "number") return Number.isFinite(value) ? undefined : String(value);
   if (typeof value === "function" || typeof value === "symbol") return `a ${typeof value}`;
-  const opaque = value instanceof Map || value instanceof Set || value instanceof Promise;
-  return opaque ? `a ${value[Symbol.toStringTag]}` : undefined;
+  if (typeof value !== "object" || value === null || Array.isArray(value)) return undefined;
+  if ([Number, String, Boolean].some((type) => value instanceof type)) return undefined;
+  const kind = Object.prototype.toString.call(value).slice("[object ".length, -1);
+  if (kind === "Object") return undefined;
+  // A class may name itself. It is only refused when its keys do not show what it holds.
+  const hides = [Error, Map, Set].some((type) => value instanceof type) || ArrayBuffer.isView(value);
+  return hides || Object.keys(value).length === 0 ? `${/^[AEIO]/.test(kind) ? "an" : "a"} ${kind}` : undefined;
 }

@@ -25,6 +25,12 @@ fn console_formats_as_node_does() {
 }
 
 #[test]
+fn search_params_show_what_they_hold() {
+    let reply = run_body("console.log({ p: [new URLSearchParams('a=1')] }, new URL('http://h/?b=2'));");
+    assert_mentions(&reply.stderr, &["{ p: [ URLSearchParams { 'a' => '1' } ] } URL {", "{ 'b' => '2' }"]);
+}
+
+#[test]
 fn timers_fire_in_order_after_promises() {
     let body = "const order = [], began = performance.now();
         setTimeout(() => order.push('first'));

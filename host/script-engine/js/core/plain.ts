@@ -21,8 +21,8 @@ export function toPlain(object: { toJSON?: unknown }, key: unknown): { value: un
   if (isBoxed(value)) return { value: value.valueOf() };
   const kind = Object.prototype.toString.call(value).slice("[object ".length, -1);
   // A class may name itself. It is only refused when its keys do not show what it holds.
-  const opaque = value instanceof Error || ArrayBuffer.isView(value) || Object.keys(value).length === 0;
-  if (kind === "Object" || !opaque) return { value };
+  const hides = [Error, Map, Set].some((type) => value instanceof type) || ArrayBuffer.isView(value);
+  if (kind === "Object" || !(hides || Object.keys(value).length === 0)) return { value };
   return { unfit: `${/^[AEIO]/.test(kind) ? "an" : "a"} ${kind}${kind in REMEDIES ? ` (${REMEDIES[kind]})` : ""}` };
 }
 

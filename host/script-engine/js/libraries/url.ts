@@ -125,8 +125,10 @@ export class URLSearchParams {
     return "URLSearchParams";
   }
 
-  [Symbol.for("nodejs.util.inspect.custom")](): object {
-    return [...this];
+  [Symbol.for("nodejs.util.inspect.custom")](): string {
+    const { inspect } = host.library("inspect");
+    const pairs = this.#pairs.map(([name, value]) => `${inspect(name)} => ${inspect(value)}`);
+    return pairs.length > 0 ? `URLSearchParams { ${pairs.join(", ")} }` : "URLSearchParams {}";
   }
 }
 
@@ -203,7 +205,7 @@ export class URL {
     return "URL";
   }
 
-  [Symbol.for("nodejs.util.inspect.custom")](): object {
-    return { ...this.#parts };
+  [Symbol.for("nodejs.util.inspect.custom")](): string {
+    return `URL ${host.library("inspect").inspect({ ...this.#parts, searchParams: this.searchParams })}`;
   }
 }
