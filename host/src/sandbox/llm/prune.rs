@@ -2,10 +2,11 @@
 //! overwrite a value that later steps trust.
 
 use indexmap::IndexMap;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::Json;
 use crate::json::JsonKind;
+use crate::workflow::schema::{Schema, Schemas};
 
 /// `value` without the keys that `schema` does not list.
 pub(super) fn to_schema(value: &Json, schema: &Json) -> Json {
@@ -27,10 +28,14 @@ fn prune(value: &Json, schemas: Vec<&Value>, root: &Value) -> Json {
         JsonKind::Object => {
             let Ok(members) = value.to::<IndexMap<String, Json>>() else { return value.clone() };
             let others: Vec<_> = under("additionalProperties").filter(|others| **others != false).collect();
-            let lists_nothing = under("properties").next().is_none();
-            let takes_any = lists_nothing || !others.is_empty() || under("patternProperties").next().is_some();
+            let patterns = under("patternProperties").filter_map(Value::as_object).flatten();
+            let patterns: Vec<_> = patterns.map(|(pattern, schema)| (matcher(pattern), schema)).collect();
+            let lists_nothing = under("properties").next().is_none() && patterns.is_empty();
+            let takes_any = lists_nothing || !others.is_empty();
             let member = |(key, member): (String, Json)| {
-                let listed: Vec<_> = under("properties").filter_map(|properties| properties.get(&key)).collect();
+                let named = under("properties").filter_map(|properties| properties.get(&key));
+                let matched = patterns.iter().filter(|(pattern, _)| pattern.check(&Json::of(&key)).is_ok());
+                let listed: Vec<_> = named.chain(matched.map(|(_, schema)| *schema)).collect();
                 let is_required = || under("required").filter_map(Value::as_array).flatten().any(|name| *name == key);
                 match listed.is_empty() {
                     true => (takes_any || is_required()).then(|| (key, prune(&member, others.clone(), root))),
@@ -41,6 +46,11 @@ fn prune(value: &Json, schemas: Vec<&Value>, root: &Value) -> Json {
         }
         _ => value.clone(),
     }
+}
+
+/// A schema for the keys that match, so that a pattern means here what it means when the answer is checked.
+fn matcher(pattern: &str) -> Schemas {
+    Schemas(Vec::from_iter(Schema::new(Json::of(&json!({ "pattern": pattern })))))
 }
 
 /// Adds each schema that one of these refers to or is made of.
@@ -60,8 +70,6 @@ fn with_alternatives<'a>(mut pending: Vec<&'a Value>, root: &'a Value) -> Vec<&'
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     fn pruned(value: &str, schema: Value) -> String {
@@ -81,5 +89,7 @@ mod tests {
         let map = json!({ "properties": {}, "additionalProperties": { "properties": { "a": {} } } });
         assert_eq!(pruned(r#"{"k":{"a":1,"b":2}}"#, map), r#"{"k":{"a":1}}"#);
         assert_eq!(pruned(r#"{"a":1,"b":2}"#, json!({ "properties": {}, "required": ["b"] })), r#"{"b":2}"#);
+        let by_pattern = json!({ "patternProperties": { "^x-": { "properties": { "a": {} } } } });
+        assert_eq!(pruned(r#"{"x-1":{"a":1,"b":2},"admin":true}"#, by_pattern), r#"{"x-1":{"a":1}}"#);
     }
 }
