@@ -110,7 +110,8 @@ fn a_webhook_without_its_secret_takes_nothing() {
     let on = json!({ "webhook": { "verify": "github", "secret": "${secrets.HOOK}" } });
     let (_project, server) = serving(json!({ "id": "flow", "on": on, "steps": [{ "id": "nap", "sleep": "1ms" }] }));
     let signature = format!("sha256={}", hex::encode(sign("", "{}")));
-    deliver(&server, &[("x-hub-signature-256", &signature)], "{}").refused(400, "missing_secret");
+    let message = deliver(&server, &[("x-hub-signature-256", &signature)], "{}").refused(400, "missing_secret");
+    assert!(!message.contains("HOOK"), "{message}");
 }
 
 #[test]

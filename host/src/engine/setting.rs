@@ -42,6 +42,15 @@ impl Setting {
         template.fill(&self.secrets).map_err(|missing| self.lacks(missing))
     }
 
+    /// The refusal that awaits the workflow's runs or deliveries here, if one of the host's secrets is not set.
+    pub(crate) fn missing_secret(&self) -> Option<Error> {
+        let of_webhook = self.plan.triggers.webhook.iter().flat_map(|hook| hook.secret.secrets());
+        let mut names = of_webhook.chain(self.plan.steps().flat_map(secrets_of));
+        names
+            .find(|name| matches!(name, SecretName::Host(_)) && self.secrets.get(name).is_none())
+            .map(|it| self.lacks(it))
+    }
+
     fn lacks(&self, secret: SecretName) -> Error {
         let workflow = self.plan.id();
         ErrorCode::MissingSecret.because(match secret {

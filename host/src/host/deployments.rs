@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::Host;
 use super::entries::replace;
 use super::schedules::{self, Schedule};
+use crate::engine::Setting;
 use crate::store::Change;
 use crate::workflow::plan::{Plan, ROOT};
 use crate::workflow::units::quoted;
@@ -139,6 +140,9 @@ impl Host {
             }
         };
         self.recent.workflows.set(workflow.id().into(), Some(Arc::new(workflow.clone())));
+        if let Some(error) = Setting::bare(&self.engine, workflow.plan()).missing_secret() {
+            tracing::warn!(%error, "a deployed workflow cannot start here");
+        }
         Ok(is_new)
     }
 

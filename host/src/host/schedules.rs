@@ -182,8 +182,7 @@ impl Host {
 /// Times of day that the pattern spells out come once a day, however the clocks change.
 #[cfg(feature = "server")]
 fn next_after(cron: &str, zone: &str, time: Millis) -> Option<Millis> {
-    use croner::parser::{CronParser, FixedTimeRule};
-    let cron = CronParser::builder().fixed_time_rule(FixedTimeRule::NoWildcard).build().parse(cron).ok()?;
+    let cron = crate::workflow::plan::Schedule::pattern(cron).ok()?;
     let time = Timestamp::from_second((time / 1000) as i64).ok()?.in_tz(zone).ok()?;
     Some(cron.find_next_occurrence(&time, false).ok()?.timestamp().as_millisecond() as Millis)
 }

@@ -69,11 +69,13 @@ impl IntoResponse for Error {
     }
 }
 
-/// Keeps what the store said about itself for the log, and from a caller without a token.
+/// Keeps what is amiss with the server for the log, and from a caller without a token.
 pub(super) fn discreet(error: Error) -> Error {
-    if error.code != ErrorCode::StoreFailed {
-        return error;
-    }
-    tracing::warn!(%error, "the store failed");
-    error.code.because("the store cannot be reached; try again shortly")
+    let message = match error.code {
+        ErrorCode::StoreFailed => "the store cannot be reached; try again shortly",
+        ErrorCode::MissingSecret => "the server lacks a secret; its log says which",
+        _ => return error,
+    };
+    tracing::warn!(%error, "a call was refused");
+    error.code.because(message)
 }

@@ -309,8 +309,7 @@ impl Read for Cron {
         let text = reader.text("a cron pattern", value)?.trim();
         // Only a server follows a schedule, and only a build with one can read it.
         #[cfg(feature = "server")]
-        if let Err(error) = text
-            .parse::<croner::Cron>()
+        if let Err(error) = crate::workflow::plan::Schedule::pattern(text)
             .and_then(|cron| cron.find_next_occurrence(&jiff::civil::date(2000, 1, 1).at(0, 0, 0, 0), true))
         {
             let cause = match error {
@@ -329,8 +328,14 @@ pub(super) struct Zone(pub(super) String);
 impl Read for Zone {
     fn read(value: &Value, reader: &mut Reader) -> Option<Self> {
         let text = reader.text("a time zone", value)?.trim();
+        if ["EST", "MST"].iter().any(|name| name.eq_ignore_ascii_case(text)) {
+            let problem = value.span.problem(format!("{} does not say whether summer time applies", quoted(text)));
+            return reader.refuse(problem.help("name a place, such as `America/New_York` or `America/Phoenix`"));
+        }
         let Ok(zone) = jiff::tz::TimeZone::get(text) else {
-            let zones: Vec<_> = jiff::tz::db().available().map(|name| name.to_string()).collect();
+            // Abbreviations that are a letter apart are hours apart, so only places are suggested.
+            let names = jiff::tz::db().available().map(|name| name.to_string());
+            let zones: Vec<_> = names.filter(|name| name.contains('/')).collect();
             let problem = value.span.problem(format!("there is no time zone {}", quoted(text)));
             let near = super::problem::nearest(text, zones.iter().map(String::as_str));
             return reader.refuse(problem.help("use an IANA name, such as `America/New_York`").suggest(near));
