@@ -68,7 +68,7 @@ impl<'a> Grant<'a> {
     /// `None` if no rule allows the request.
     pub(crate) fn find(rules: &'a [HttpRule], method: &Method, target: &Target) -> Option<Self> {
         let for_method = || rules.iter().filter(|rule| rule.has_method(method));
-        let mut allowing: Vec<_> = for_method().filter(|rule| rule.prefix.surely_holds(target)).collect();
+        let mut allowing: Vec<_> = for_method().filter(|rule| rule.holds(target)).collect();
         allowing.sort_by_key(|rule| (rule.prefix.depth(), !rule.prefix.host().starts_with('*'), rule.names_methods()));
         // Another spelling of a path must not lead past a narrow rule's restraints by way of a wide rule.
         let restraining = || for_method().filter(|rule| rule.prefix.may_hold(target));
@@ -95,6 +95,11 @@ impl HttpRule {
         self.written.headers.values().flat_map(Template::secrets)
     }
 
+    /// Whether it is for this URL, whatever the method.
+    pub(crate) fn holds(&self, target: &Target) -> bool {
+        self.prefix.surely_holds(target)
+    }
+
     pub(crate) fn names_methods(&self) -> bool {
         self.written.methods.is_some()
     }
@@ -102,6 +107,25 @@ impl HttpRule {
     pub(crate) fn only_reads(&self) -> bool {
         let is_safe = |name: &String| name.parse::<Method>().is_ok_and(|method| method.is_safe());
         self.written.methods.as_ref().is_some_and(|methods| methods.iter().all(is_safe))
+    }
+
+    /// In words, what a step may do without a restraint of this rule's once it has only `rules`, where one of
+    /// those that it `kept` still lets the same requests out.
+    pub(crate) fn lifted(&self, kept: &[&Self], rules: &[Self]) -> Option<String> {
+        let overlaps = |other: &&Self| self.prefix.may_hold(&other.prefix) || other.prefix.may_hold(&self.prefix);
+        let has_its_methods = |other: &Self| match (&self.written.methods, &other.written.methods) {
+            (Some(own), Some(others)) => own.iter().all(|name| others.contains(name)),
+            (_, others) => others.is_none(),
+        };
+        let covering = || rules.iter().filter(|other| other.prefix.may_hold(&self.prefix) && has_its_methods(other));
+        let interval = |rule: &Self| rule.rate.as_ref().map(|rate| rate.interval);
+        let lost = match () {
+            () if !kept.iter().any(overlaps) => return None,
+            () if self.needs_approval() && !covering().any(Self::needs_approval) => "approval",
+            () if interval(self) > covering().filter_map(interval).max() => "its rate",
+            () => return None,
+        };
+        Some(format!("{}, without {lost}", self.written.url))
     }
 
     fn has_method(&self, method: &Method) -> bool {

@@ -6,9 +6,9 @@ use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 
 use super::{Access, Outline, name_role};
-use crate::Json;
 use crate::workflow::plan::{Action, NodeId, Plan, ROOT};
 use crate::workflow::units::printable;
+use crate::{HttpRule, Json};
 
 /// How a version of a workflow differs from an earlier one. Nodes go by their paths; the workflow's own is empty.
 ///
@@ -83,7 +83,8 @@ pub(crate) fn diff<'a>(old: impl Into<Option<&'a Plan>>, new: &Plan) -> Diff {
         let gained = now.access.iter().filter(|access| before.is_none_or(|before| !before.had(access))).cloned();
         let unsealed = before.is_some_and(Facts::is_sealed) && !now.is_sealed();
         let everything = unsealed.then(|| Access { kind: "sees".into(), what: "all of the run's data".into() });
-        diff.granted.extend(gained.chain(everything).map(|access| Grant { step: path.clone(), access }));
+        let all = gained.chain(everything).chain(before.into_iter().flat_map(|before| now.lifted_since(before)));
+        diff.granted.extend(all.map(|access| Grant { step: path.clone(), access }));
     }
     diff
 }
@@ -92,6 +93,7 @@ pub(crate) fn diff<'a>(old: impl Into<Option<&'a Plan>>, new: &Plan) -> Diff {
 struct Facts {
     parts: IndexMap<String, String>,
     access: IndexSet<Access>,
+    rules: Vec<HttpRule>,
     /// The id of each node directly inside it, with its list.
     children: IndexMap<String, String>,
 }
@@ -130,7 +132,8 @@ impl Facts {
         let children = lists.iter().flat_map(|(role, list)| {
             list.iter().map(move |child| (plan.node(*child).id.to_string(), format!("{role:?}")))
         });
-        Self { parts, access, children: children.collect() }
+        let rules = node.step().map(|step| step.allow.http.clone()).unwrap_or_default();
+        Self { parts, access, rules, children: children.collect() }
     }
 
     fn is_sealed(&self) -> bool {
@@ -139,6 +142,13 @@ impl Facts {
 
     fn had(&self, access: &Access) -> bool {
         self.access.contains(access) || access.kind == "sees" && !self.is_sealed()
+    }
+
+    /// Taking away a narrow rule takes its restraints off a wide one.
+    fn lifted_since(&self, before: &Self) -> Vec<Access> {
+        let (kept, gone): (Vec<_>, Vec<_>) = before.rules.iter().partition(|rule| self.rules.contains(rule));
+        let lifted = gone.iter().filter_map(|rule| rule.lifted(&kept, &self.rules));
+        lifted.map(|what| Access { kind: "http".into(), what }).collect()
     }
 
     fn changes_from(&self, before: &Self) -> Vec<String> {

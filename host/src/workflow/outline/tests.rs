@@ -83,6 +83,18 @@ fn a_diff_names_each_change_and_each_new_grant() {
 }
 
 #[test]
+fn lifting_a_restraint_is_a_gain() {
+    let file =
+        |rules: &[&str]| format!("{{id: f, steps: [{{id: a, js: return, allow: {{http: [{}]}}}}]}}", rules.join(","));
+    let (wide, gate) = ("'https://h.example'", "{url: 'https://h.example/pay', approve: true}");
+    let gains = |old: &[&str], new: &[&str]| diff(&file(old), &file(new)).replace("~ a: allow\n", "");
+    assert_eq!(gains(&[wide, gate], &[wide]), "! a gains http https://h.example/pay, without approval\n");
+    assert!(gains(&[wide, "{url: 'https://h.example/a', rate: 1/s}"], &[wide]).contains("without its rate"));
+    assert_eq!(gains(&["'https://other.example'", gate], &["'https://other.example'"]), "");
+    assert!(!gains(&[wide, gate], &[wide, "{url: 'https://h.example', approve: true}"]).contains("without"));
+}
+
+#[test]
 fn reordering_and_unsealing_are_changes() {
     let old = "{id: f, steps: [{id: a, native: n, sees: []}, {id: b, native: n}]}";
     let new = "{id: f, steps: [{id: b, native: n, sees: [a]}, {id: a, native: n}]}";
