@@ -50,6 +50,9 @@ fn a_refusal_names_the_rule_to_add() {
     let message = project.run(steps, json!({})).failed("step_failed");
     assert!(message.contains(&format!("add `{}/users` to the node's `allow.http`", site.url)), "{message}");
     assert!(request_events(&project)[0]["error"].is_string());
+
+    let post = step(&site, json!([{ "url": site.url, "methods": ["GET"] }]), "await fetch(site, { method: 'POST' })");
+    assert!(Project::new().run(json!([post]), json!({})).failed("step_failed").contains("add POST to its rule's"));
     assert!(site.lines().is_empty());
 }
 
@@ -209,6 +212,21 @@ fn an_approved_request_is_sent_once_and_as_shown_by_another_process() {
     let url = site.url.clone() + &sent.path;
     assert_eq!(shown, json!({ "method": sent.method, "url": url, "headers": sent.headers, "body": sent.body }));
     assert_secret_is_nowhere(&project, resumed);
+}
+
+#[test]
+fn a_request_that_the_step_gave_up_on_is_given_up_on_again_after_an_approval() {
+    let site = Site::new(|request| {
+        std::thread::sleep(Duration::from_secs(if request.path == "/slow" { 2 } else { 0 }));
+        reply(200, &[], "ok")
+    });
+    let rules = json!([site.url, { "url": format!("{}/pay", site.url), "approve": true }]);
+    let body =
+        "const why = await fetch(site + '/slow', { signal: AbortSignal.timeout(300) }).catch(error => error.name);
+        return [why, await get(site + '/pay', { method: 'POST', body: why })]";
+    let project = Project::new();
+    project.run(json!([step(&site, rules, body)]), json!({})).json(SUSPENDED);
+    assert_eq!(project.cli(&APPROVE).json(DONE)["result"], json!(["TimeoutError", "ok"]));
 }
 
 #[test]

@@ -185,7 +185,9 @@ fn method(name: String) -> Method {
 fn explain(code: ErrorCode) -> String {
     match code {
         ErrorCode::InternalError(Some(message)) => message,
-        ErrorCode::HttpRequestDenied => "the request was denied; list its URL under the node's `allow.http`".into(),
+        ErrorCode::HttpRequestDenied => {
+            "the request was denied under the node's `allow.http`; the step's log says why".into()
+        }
         ErrorCode::DestinationIpProhibited => "its address is private, and no `allow.http` rule names it".into(),
         ErrorCode::DnsError(_) | ErrorCode::DestinationNotFound => "the host name was not found".into(),
         ErrorCode::ConnectionRefused => "the connection was refused".into(),

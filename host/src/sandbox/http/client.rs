@@ -172,7 +172,7 @@ fn read_all(mut source: impl Read, allowance: &Arc<Allowance>) -> Result<Bytes, 
         match source.read(&mut buffer) {
             Ok(0) => return Ok(body.finish()),
             Ok(length) => body.push(&buffer[..length])?,
-            Err(error) => return Err(Kind::CutOff.because(format!("the reply could not be unpacked: {error}"))),
+            Err(error) => return Err(Kind::Other.because(format!("the reply could not be unpacked: {error}"))),
         }
     }
 }

@@ -57,6 +57,8 @@ pub(super) enum Kind {
     RequestTooLarge,
     ReplyTooLarge,
     Other,
+    /// Only on a tape: the step did not wait for the reply.
+    Abandoned,
 }
 
 impl Kind {

@@ -58,7 +58,7 @@ impl WasiHttpHooks for Outbound {
         Box::new(async move {
             let reply = match (head, place) {
                 (Err(problem), _) => Err(problem),
-                (Ok(head), None) => Err(session::no_rule_for(&head)),
+                (Ok(head), None) => Err(session::no_rule_for(&head, &[])),
                 (Ok(head), Some(place)) => place.exchange(head, &mut body).await,
             };
             match reply {
@@ -93,7 +93,7 @@ impl From<Problem> for Error {
             Kind::UnknownName => Self::DnsError { rcode: None, info_code: None },
             Kind::NoConnection => Self::ConnectionRefused,
             Kind::TimedOut => Self::HttpResponseTimeout,
-            Kind::CutOff => Self::ConnectionTerminated,
+            Kind::CutOff | Kind::Abandoned => Self::ConnectionTerminated,
             Kind::RequestTooLarge => Self::HttpRequestBodySize(None),
             Kind::ReplyTooLarge => Self::HttpResponseBodySize(None),
             Kind::Other => Self::InternalError(Some(problem.message)),

@@ -101,7 +101,7 @@ impl Session {
 
     fn admit(&self, request: &Request) -> Result<Grant<'_>, Problem> {
         let rules = &self.allow.http;
-        let grant = Grant::find(rules, &request.method, &request.target).ok_or_else(|| no_rule_for(request))?;
+        let grant = Grant::find(rules, &request.method, &request.target).ok_or_else(|| no_rule_for(request, rules))?;
         match METHOD_OVERRIDES.iter().find(|name| request.headers.contains_key(**name)) {
             Some(name) if rules.iter().any(HttpRule::names_methods) => {
                 Err(Kind::Denied.because(format!("the header `{name}` would get around a rule's `methods`")))
@@ -123,6 +123,7 @@ impl Session {
         let shown = grant.needs_approval.then(|| show(&request, grant)).transpose()?;
         let halt = match tape.cue(&request, shown) {
             Cue::Replay(reply) => return reply.map_err(|problem| Problem { is_noted: true, ..problem }),
+            Cue::Ignore => return std::future::pending().await,
             Cue::Send(exchange) => {
                 let save = |saved: Option<_>| saved.into_iter().for_each(|tape| self.sender.note(Note::Tape(tape)));
                 let reply = self.sender.send(request, grant, || save(tape.begin(exchange))).await;
@@ -180,7 +181,11 @@ fn show(request: &Request, grant: &Grant) -> Result<Shown, Problem> {
     Ok(Shown { method, url, headers, body: text(request.body.to_vec())?, repeat: None })
 }
 
-pub(super) fn no_rule_for(request: &Request) -> Problem {
+pub(super) fn no_rule_for(request: &Request, rules: &[HttpRule]) -> Problem {
+    if rules.iter().any(|rule| rule.holds(&request.target)) {
+        let method = shortened(request.method.as_str());
+        return Kind::Denied.because(format!("no rule allows it; to allow it, add {method} to its rule's `methods`"));
+    }
     let url = request.target.url();
     let rule = shortened(&url[..url::Position::AfterPath]);
     let rule = rule.trim_end_matches('/');

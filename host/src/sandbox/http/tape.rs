@@ -39,6 +39,8 @@ pub(super) struct Shown {
 /// What to do with a request.
 pub(super) enum Cue {
     Replay(Result<Reply, Problem>),
+    /// The step gave up on it before, and is left to do so again.
+    Ignore,
     Send(Exchange),
     /// With the payload of the wait, and the tape to save.
     Ask(Json, Arc<[u8]>),
@@ -57,7 +59,7 @@ struct Recording {
     seed: [u8; 32],
     wall: Readings,
     monotonic: Readings,
-    /// With no reply where the request may have gone out, but none was seen.
+    /// With no reply where the request may have gone out, but the host did not live to see one.
     exchanges: Vec<(Exchange, Option<Result<Reply, Problem>>)>,
     /// The request at which the step was stopped, until it is sent.
     asked: Option<Digest>,
@@ -127,7 +129,10 @@ impl Tape {
             let (exchange, reply) = &state.recording.exchanges[index];
             state.approvals_ahead -= usize::from(exchange.was_approved);
             let lost = || Kind::CutOff.because("it may have been sent, but its reply was lost; it is not sent again");
-            return Cue::Replay(reply.clone().unwrap_or_else(|| Err(lost())));
+            return match reply {
+                Some(Err(Problem { kind: Kind::Abandoned, .. })) => Cue::Ignore,
+                _ => Cue::Replay(reply.clone().unwrap_or_else(|| Err(lost()))),
+            };
         }
         let was_asked = state.recording.asked == Some(request);
         if state.approvals_ahead > usize::from(was_asked) {
@@ -154,10 +159,13 @@ impl Tape {
         let state = &mut *self.state.lock();
         state.is_sending = true;
         state.recording.exchanges.push((exchange, None));
-        exchange.was_approved.then(|| {
+        let saved = exchange.was_approved.then(|| {
             (state.recording.asked, state.approvals_ahead) = (None, 0);
             state.recording.saved()
-        })
+        });
+        // This stays if the step goes on without the reply.
+        state.recording.exchanges.last_mut()?.1 = Some(Err(Kind::Abandoned.because("")));
+        saved
     }
 
     /// Gives the tape if it has to be saved.
