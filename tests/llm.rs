@@ -93,6 +93,17 @@ fn structured_output_is_asked_for_again_with_the_reason_and_loses_unlisted_keys(
 }
 
 #[test]
+fn a_model_is_told_the_choices_and_may_name_one_bare() {
+    for answer in [r#"{"final_answer":"yes"}"#, "yes"] {
+        let site = server([says(answer)]);
+        let mut node = node(&site.url, json!({}));
+        node["output"] = json!({ "type": "string", "enum": ["yes", "no"] });
+        assert_eq!(run(node).json(DONE)["result"], "yes");
+        assert!(site.received()[0].json()["response_format"].to_string().contains(r#"["yes","no"]"#));
+    }
+}
+
+#[test]
 fn with_tools_the_output_is_the_assistants_message() {
     let call = json!({ "id": "1", "type": "function", "function": { "name": "look", "arguments": "{}" } });
     let message = json!({ "role": "assistant", "content": null, "tool_calls": [call] });

@@ -43,8 +43,9 @@ pub(super) async fn chat(
     execution: Execution,
 ) -> Result<Json, StepError> {
     let wants_text = |schema: &Json| schema.get("type").is_some_and(|kind| kind.as_str() == r#""string""#);
+    let is_free_text = |schema: &Json| wants_text(schema) && schema.get("enum").is_none();
     let schema =
-        Some(output.as_json()).filter(|schema| llm.tools.is_none() && !output.is_empty() && !wants_text(schema));
+        Some(output.as_json()).filter(|schema| llm.tools.is_none() && !output.is_empty() && !is_free_text(schema));
     let question = Question {
         model: &llm.model,
         messages: messages(llm, prompt, &execution)?,
@@ -54,6 +55,11 @@ pub(super) async fn chat(
     let message = ask(network, llm, &question, &execution).await?;
     let answer = match schema {
         _ if llm.tools.is_some() => message,
+        // A server that ignores `response_format` names the choice without quotes.
+        Some(schema) if wants_text(&schema) => match reply::json(&message).map(|it| wrap::value(it, &schema)) {
+            Ok(choice) if choice.kind() == JsonKind::String => choice,
+            _ => Json::of(reply::text(&message)?.trim()),
+        },
         Some(schema) => prune::to_schema(&wrap::value(reply::json(&message)?, &schema), &schema),
         None => Json::of(&reply::text(&message)?),
     };

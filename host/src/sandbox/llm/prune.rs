@@ -15,7 +15,7 @@ pub(super) fn to_schema(value: &Json, schema: &Json) -> Json {
 }
 
 fn prune(value: &Json, schemas: Vec<&Value>, root: &Value) -> Json {
-    let schemas = with_alternatives(schemas, root);
+    let schemas = with_alternatives(value, schemas, root);
     let under = |keyword| schemas.iter().filter_map(move |schema| schema.get(keyword));
     match value.kind() {
         JsonKind::Array => {
@@ -53,16 +53,32 @@ fn matcher(pattern: &str) -> Schemas {
     Schemas(Vec::from_iter(Schema::new(Json::of(&json!({ "pattern": pattern })))))
 }
 
-/// Adds each schema that one of these refers to or is made of.
-fn with_alternatives<'a>(mut pending: Vec<&'a Value>, root: &'a Value) -> Vec<&'a Value> {
+/// Whether an object lacks a key that the schema requires, or has another tag than the schema names.
+fn is_of_another_kind(value: &Json, schema: &Value) -> bool {
+    let mut required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let has_another_tag = |(key, own): (&String, &Value)| {
+        let tags = own.get("const").map(std::slice::from_ref).or(own["enum"].as_array().map(Vec::as_slice));
+        tags.is_some_and(|tags| {
+            value.get(key).and_then(|it| it.to::<String>().ok()).is_some_and(|tag| !tags.contains(&tag.into()))
+        })
+    };
+    value.kind() == JsonKind::Object
+        && (required.any(|key| value.get(key).is_none())
+            || schema["properties"].as_object().into_iter().flatten().any(has_another_tag))
+}
+
+/// Adds each schema that one of these refers to or is made of, but for alternatives that `value` is not meant for.
+fn with_alternatives<'a>(value: &Json, mut pending: Vec<&'a Value>, root: &'a Value) -> Vec<&'a Value> {
+    let target = |schema: &Value| root.pointer(schema["$ref"].as_str()?.strip_prefix('#')?);
     let mut found: Vec<&Value> = Vec::new();
     while let Some(schema) = pending.pop() {
         if found.iter().any(|known| std::ptr::eq(*known, schema)) {
             continue;
         }
         found.push(schema);
-        pending.extend(schema["$ref"].as_str().and_then(|target| root.pointer(target.strip_prefix('#')?)));
-        pending.extend(["allOf", "anyOf", "oneOf"].iter().filter_map(|keyword| schema[keyword].as_array()).flatten());
+        pending.extend(target(schema).into_iter().chain(schema["allOf"].as_array().into_iter().flatten()));
+        let alternatives = ["anyOf", "oneOf"].iter().filter_map(|keyword| schema[keyword].as_array()).flatten();
+        pending.extend(alternatives.filter(|one| !is_of_another_kind(value, target(one).unwrap_or(one))));
         pending.extend(["then", "else"].iter().filter_map(|keyword| schema.get(keyword)));
     }
     found
@@ -82,6 +98,15 @@ mod tests {
         let schema = json!({ "properties": { "z": {}, "list": { "items": node } } });
         let value = r#"{"z":{"free":1.50},"admin":true,"list":[{"n":9007199254740993,"x":0,"z":1}]}"#;
         assert_eq!(pruned(value, schema), r#"{"z":{"free":1.50},"list":[{"n":9007199254740993,"z":1}]}"#);
+    }
+
+    #[test]
+    fn one_alternative_does_not_borrow_the_keys_of_another() {
+        let arms = json!([{ "properties": { "kind": { "const": "a" } } }, { "$ref": "#/$defs/b" }]);
+        let b = json!({ "properties": { "kind": { "enum": ["b"] }, "ok": {} } });
+        let schema = json!({ "oneOf": arms, "$defs": { "b": b } });
+        assert_eq!(pruned(r#"{"kind":"a","ok":true}"#, schema.clone()), r#"{"kind":"a"}"#);
+        assert_eq!(pruned(r#"{"kind":"b","ok":true,"x":1}"#, schema), r#"{"kind":"b","ok":true}"#);
     }
 
     #[test]
