@@ -105,6 +105,9 @@ steps:
 steps: { price: { returns: 1 } }
 cases:
   - { name: shared, expect: { result: [1, 1, 1] } }
+  - name: in turn
+    steps: { price: [returns: 7, returns: 8, returns: 9] }
+    expect: { result: [7, 8, 9], steps: { price: { attempts: 1 } }, undoFailed: [] }
   - name: closest
     steps: { each/price: { returns: 2 }, 'each[1]/price': [fails: busy, returns: 3] }
     expect: { result: [2, 3, 2] }
@@ -112,10 +115,21 @@ cases:
   - name: for good
     steps: { 'each[0]/price': [{ fails: no, permanent: true }, returns: 3] }
     expect: { error: { message: no } }";
-    passes(&with_cases(workflow, cases), 4);
+    passes(&with_cases(workflow, cases), 5);
 
-    let misspelt = with_cases(workflow, "cases: [{ name: a, steps: { prise: { returns: 1 } } }]");
-    assert!(misspelt.cli(&["test"]).refused("invalid_input").contains("each/price"));
+    for (case, known) in [
+        ("steps: { prise: { returns: 1 } }", "each/price"),
+        ("expect: { steps: { prise: null } }", "each/price"),
+        ("expect: { reslt: null }", "result"),
+    ] {
+        let misspelt = with_cases(workflow, &format!("cases: [{{ name: a, {case} }}]"));
+        assert!(misspelt.cli(&["test"]).refused("invalid_input").contains(known));
+    }
+    let ran = with_cases(
+        workflow,
+        "cases: [{ name: a, steps: { price: { returns: 1 } }, expect: { steps: { price: null } } }]",
+    );
+    assert!(differences(&ran.cli(&["test"]).json(FAILED)["cases"][0]).contains("each[2]/price"));
 }
 
 #[test]

@@ -41,7 +41,11 @@ impl Tasks {
         if self.running.len() > self.wanted.len() {
             return;
         }
-        while let Some(step) = self.queued.pop_front() {
+        // A test case goes one task at a time, so that it always goes the same way.
+        let most = if setting.engine.options.rehearsal.is_some() { 1 } else { usize::MAX };
+        while self.running.len() < most
+            && let Some(step) = self.queued.pop_front()
+        {
             let Some(task) = machine.task(&step).filter(|_| !self.wanted.contains_key(&step)) else { continue };
             // A lone step runs on the driver's own task, which saves a hand-over for each of a plain chain.
             // So do expressions: they are quick, and the waits of members and elements then open in their order.

@@ -1,12 +1,16 @@
 //! Plays one case. The clock jumps to the next timer whenever the case cannot go on without that.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use tokio::time::Instant;
 
 use super::compare::differences;
-use super::stage::{Scene, Stage};
+use super::stage::{Scene, Stage, closeness};
+use crate::cli::text::members;
 use crate::engine::Order;
+use crate::json::JsonKind;
 use crate::workflow::cases::{Action, Case, Move};
 use crate::{EventKind, Host, Json, Millis, Result, Run, Status, Workflow, clock};
 
@@ -109,8 +113,10 @@ impl Play<'_> {
         self.skip_until(|run| wanted.is_none_or(|wanted| run.status == wanted)).await?;
 
         let run = self.host.get(RUN).steps(true).await?;
-        let requests = std::collections::BTreeMap::from([("requests", self.stage.0.lock().requests.clone())]);
-        let mut found = differences(&pattern, &Json::of(&requests).laid_over(&Json::of(&run)));
+        let always = serde_json::json!({ "undoFailed": [] });
+        let requests = BTreeMap::from([("requests", self.stage.0.lock().requests.clone())]);
+        let record = Json::of(&requests).laid_over(&Json::of(&run)).laid_over(&Json::of(&always));
+        let mut found = differences(&with_paths(pattern, &run), &record);
         if wanted.is_some_and(|wanted| wanted != run.status) {
             // All else follows from this.
             found.retain(|difference| difference.starts_with("status"));
@@ -147,6 +153,26 @@ impl Play<'_> {
         last.reverse();
         last
     }
+}
+
+/// Has what `pattern` expects of a step by its id, or by a path without indexes, hold for each time that it ran.
+fn with_paths(pattern: Json, run: &Run) -> Json {
+    let (Some(expected), Some(ran)) = (pattern.get("steps").filter(|it| it.kind() == JsonKind::Object), &run.steps)
+    else {
+        return pattern;
+    };
+    let mut by_path = IndexMap::new();
+    for (name, expected) in members(&expected) {
+        let paths = Vec::from_iter(ran.keys().filter(|path| closeness(&name, path).is_some()).map(|it| it.to_string()));
+        if paths.is_empty() || paths.contains(&name) {
+            by_path.insert(name, expected);
+        } else {
+            for path in paths {
+                by_path.entry(path).or_insert(expected.clone());
+            }
+        }
+    }
+    Json::of(&BTreeMap::from([("steps", by_path)])).laid_over(&pattern)
 }
 
 fn describe(failure: &crate::Failure) -> String {
