@@ -33,6 +33,8 @@ async fn what_is_no_workflow_file_is_named_as_such() {
     for (source, cause) in [
         (Source::file(repository("tests/files/absent.yaml")), "there is no such file"),
         (Source::file(repository("tests/files")), "it is a folder"),
+        (Source::file("."), "it is a folder"),
+        (Source::memory("flow.yaml", "id: a\nsteps:\n- id: a\n  js: return 'no #1'\n"), "start of a comment"),
         (Source::memory("flow.yaml", utf16), "save it as UTF-8"),
         (Source::memory("flow.yaml", "```yaml\nid: a\n```\n"), "lines of backticks"),
         (Source::memory("flow.yaml", "id:\u{a0}a\nsteps: []\n"), "no-break space"),

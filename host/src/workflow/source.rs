@@ -140,7 +140,7 @@ pub(super) struct Files {
 impl Files {
     pub(super) fn new(source: &Source) -> Self {
         let mut source = source.clone();
-        source.entry = resolve("", &source.entry);
+        source.entry = Some(resolve("", &source.entry)).filter(|name| !name.is_empty()).unwrap_or_else(|| ".".into());
         if let (None, Some(folder)) = (&source.base, &source.files.disk) {
             source.base = Path::new(".").join(folder).canonicalize().ok();
         }

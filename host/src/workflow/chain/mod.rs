@@ -12,7 +12,7 @@ use std::rc::Rc;
 use super::described::Described;
 use super::plan::{Action, Expr, ExprForm, ExprRoot, Kind, List, Loop, NodeId, Plan, ROOT, Step, Suspend};
 use super::schema::Schemas;
-use shape::{Miss, NULL, OBJECT, STRING, Shape};
+use shape::{ARRAY, Miss, NULL, OBJECT, STRING, Shape};
 
 /// Past this many, the cases of a value are merged into one.
 const MAX_CASES: usize = 32;
@@ -30,6 +30,10 @@ pub(super) enum Party {
     Node(NodeId),
     /// A node, as the maker of the input of one of its own lists.
     Inside(NodeId),
+    /// A node's `with`.
+    With(NodeId),
+    /// The expression of a `foreach`.
+    Items(NodeId),
     /// A file's `input` schema where it gives, and its `output` schema where it takes.
     File(NodeId),
 }
@@ -40,8 +44,15 @@ pub(super) fn check(
     in_doubt: &dyn Fn(NodeId) -> bool,
     plugin: Option<(&str, &Described)>,
 ) -> Vec<Mismatch> {
-    let mut chain =
-        Chain { plan, in_doubt, plugin, shapes: HashMap::new(), outputs: HashMap::new(), found: Vec::new() };
+    let mut chain = Chain {
+        plan,
+        in_doubt,
+        plugin,
+        shapes: HashMap::new(),
+        outputs: HashMap::new(),
+        file: File::default(),
+        found: Vec::new(),
+    };
     chain.visit(ROOT, &Handed::plain(Flow::unknown(Party::File(ROOT))));
     chain.found
 }
@@ -140,7 +151,16 @@ struct Chain<'a> {
     plugin: Option<(&'a str, &'a Described)>,
     shapes: HashMap<&'a str, Rc<Shape>>,
     outputs: HashMap<NodeId, Flow>,
+    file: File<'a>,
     found: Vec<Mismatch>,
+}
+
+/// What expressions can reach in the file that is being visited.
+#[derive(Default)]
+struct File<'a> {
+    input: Rc<Shape>,
+    /// The nodes so far, by id. `None` where the result may be something else than that node's output.
+    nodes: HashMap<&'a str, Option<NodeId>>,
 }
 
 impl<'a> Chain<'a> {
@@ -149,12 +169,14 @@ impl<'a> Chain<'a> {
         let node = self.plan.node(id);
         let own = match (&node.with, &node.kind) {
             _ if (self.in_doubt)(id) => Handed::plain(Flow::unknown(Party::Inside(id))),
-            (Some(with), _) => Handed::plain(Flow::new(Party::Inside(id), value_of(with, &handed.full).lenient())),
+            (Some(with), _) => Handed::plain(Flow::new(Party::With(id), self.value_of(with, &handed.full).lenient())),
             (None, Kind::Step(step)) if step.sees.is_some() => Handed::plain(handed.bare.clone()),
             (None, Kind::Branch { .. }) => Handed { full: handed.full.merged(), bare: handed.bare.merged() },
             _ => handed.clone(),
         };
         self.visit_kind(id, &own);
+        let may_give_an_answer = node.step().is_some_and(|step| step.suspend == Some(Suspend::Next));
+        self.file.nodes.entry(&node.id).and_modify(|twin| *twin = None).or_insert((!may_give_an_answer).then_some(id));
         let inside = |shape: Rc<Shape>| Handed::plain(Flow::new(Party::Inside(id), shape));
         if !node.on_error.is_empty() {
             let error = Shape::object(["code", "message", "step"].map(|key| (key, Shape::of(STRING).into())));
@@ -181,7 +203,13 @@ impl<'a> Chain<'a> {
             Kind::Workflow { steps, input, output } => self.visit_workflow(id, steps, [input, output], &own.full),
             Kind::Parallel(members) => members.iter().for_each(|member| drop(self.visit(*member, own))),
             Kind::Foreach { items, body, .. } => {
-                let element = value_of(items, &own.full).items().map_or_else(Shape::unknown, |item| item.lenient());
+                let list = self.value_of(items, &own.full);
+                if list.types & (ARRAY | NULL) == 0 {
+                    let misses = shape::misses(&list, &Shape::of(ARRAY));
+                    let to = Party::Node(id);
+                    self.found.extend((!misses.is_empty()).then_some(Mismatch { from: Party::Items(id), to, misses }));
+                }
+                let element = list.items().map_or_else(Shape::unknown, |item| item.lenient());
                 self.visit_list(body, inside(element), false);
             }
             Kind::Branch { arms, otherwise } => {
@@ -222,7 +250,9 @@ impl<'a> Chain<'a> {
             true if handed.shape().is_unknown() => Flow::new(Party::File(id), Shape::unstated()),
             true => handed.clone(),
         };
+        let outer = std::mem::replace(&mut self.file, File { input: start.shape(), ..File::default() });
         self.visit_list(steps, Handed::plain(start), true);
+        self.file = outer;
         if !(self.in_doubt)(id) {
             let result = self.list_output(id, steps);
             self.require(&result, output, Party::File(id));
@@ -313,13 +343,28 @@ impl<'a> Chain<'a> {
         }
     }
 
+    /// What an expression gives, which is known only for a plain path.
+    fn value_of(&mut self, expr: &Expr, input: &Flow) -> Rc<Shape> {
+        let ExprForm::Path { root, keys } = &expr.form else { return Shape::unknown().into() };
+        let root = match root {
+            ExprRoot::Input => Some(input.shape()),
+            ExprRoot::InputData => Some(self.file.input.clone()),
+            ExprRoot::Result(id) => {
+                self.file.nodes.get(id.as_str()).copied().flatten().map(|id| self.output(id).shape())
+            }
+            ExprRoot::Output | ExprRoot::ResumeData => None,
+        };
+        let value = keys.iter().fold(root, |shape, key| shape?.key(key).cloned());
+        value.unwrap_or_else(|| Shape::unknown().into())
+    }
+
     fn step_output(&mut self, step: &'a Step) -> Rc<Shape> {
         let declared = self.shape(&step.output);
         match (&step.action, self.described(step)) {
             (Action::Llm(llm), _) if llm.tools.is_some() => Shape::unknown().into(),
             (Action::Llm(_), _) if step.output.is_empty() => Shape::of(STRING).into(),
-            (_, Some(described)) => declared.and(&self.shape(&described.output)).into(),
-            _ => declared,
+            (_, Some(described)) => declared.and(&self.shape(&described.output)).as_meant().into(),
+            _ => declared.as_meant().into(),
         }
     }
 
@@ -349,10 +394,4 @@ impl<'a> Chain<'a> {
             }
         }
     }
-}
-
-/// What an expression gives, which is known only for a plain path into the input.
-fn value_of(expr: &Expr, input: &Flow) -> Rc<Shape> {
-    let ExprForm::Path { root: ExprRoot::Input, keys } = &expr.form else { return Shape::unknown().into() };
-    keys.iter().try_fold(input.shape(), |shape, key| shape.key(key).cloned()).unwrap_or_else(|| Shape::unknown().into())
 }

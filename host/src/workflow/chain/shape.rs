@@ -120,6 +120,15 @@ impl Shape {
         Self { unlisted, ..self.clone() }
     }
 
+    /// A schema that lists keys and names no type is meant for objects.
+    pub(super) fn as_meant(&self) -> Self {
+        Self { types: if self.is_meant_for_objects() { OBJECT } else { self.types }, ..self.clone() }
+    }
+
+    fn is_meant_for_objects(&self) -> bool {
+        self.types == ANY && !self.keys.is_empty()
+    }
+
     /// Those of its values that have one of these types.
     pub(super) fn only(&self, types: Types) -> Self {
         let types = self.types & types;
@@ -381,8 +390,7 @@ impl Comparison {
         {
             return miss(Fault::Value { wanted: wanted.clone() });
         }
-        // A schema that lists keys and names no type is meant for objects.
-        let meant_for_objects = shared == ANY && !given.keys.is_empty();
+        let meant_for_objects = shared == ANY && given.is_meant_for_objects();
         let wholly_wrong = shared == 0 && wanted.types == OBJECT && path.is_empty();
         if shared == OBJECT || meant_for_objects || wholly_wrong {
             self.compare_keys(given, wanted, path, depth);

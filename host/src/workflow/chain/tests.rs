@@ -41,6 +41,23 @@ fn keys_come_from_the_last_output_and_the_lists_input() {
 }
 
 #[test]
+fn an_output_that_lists_keys_is_taken_for_an_object() {
+    misses("steps: [{#, gives {required: [b]}}, {#, needs <a>}]", NO_A);
+    fits("input: <a>, steps: [{#, gives {required: [b]}}, {#, needs <a b>}]");
+}
+
+#[test]
+fn plain_paths_are_followed_from_every_root_that_is_known() {
+    let first = "{id: first, gives {type: object, properties: {n: {type: number}}}}, {#, native: n}";
+    let second = |keys: &str| format!("input: <b>, steps: [{first}, {{#, {keys}}}]");
+    misses(&second("with: ctx.getStepResult('first').n, needs {type: string}"), "what its `with` gives");
+    fits(&second("with: ctx.getStepResult('first').n, needs {type: number}"));
+    misses(&second("with: ctx.inputData, needs <a>"), NO_A);
+    misses(&second("foreach: ctx.getStepResult('first').n, do: [{#, native: n}]"), "must be an array");
+    misses(&second("foreach: ctx.resumeData.items, do: [{#, native: n}]"), "getStepResult");
+}
+
+#[test]
 fn the_unknown_stays_unknown() {
     fits("steps: [{#, needs <a>}]");
     fits("input: <b>, steps: [{#, native: n}, {#, needs <a>}]");

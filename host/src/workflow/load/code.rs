@@ -227,11 +227,22 @@ impl Job {
     }
 
     fn problem(&self, BuildError { message, place }: BuildError, files: &Files) -> Problem {
-        let Some(span) = place.and_then(|place| self.locate(&place, files)) else { return self.span.problem(message) };
+        let span = place.and_then(|place| self.locate(&place, files));
+        let problem = span.unwrap_or(self.span).problem(message);
         match self.inline {
-            Some(_) => span.problem(message),
-            None => span.problem(message).related(self.span, "the step is named here"),
+            Some(_) if self.ends_at_comment(files) => {
+                problem.help("YAML reads ` #` as the start of a comment; write the code as a block, after `|`")
+            }
+            None if span.is_some() => problem.related(self.span, "the step is named here"),
+            _ => problem,
         }
+    }
+
+    /// Whether its last line goes on with a comment, and leaves a quote open before that.
+    fn ends_at_comment(&self, files: &Files) -> bool {
+        let (Some(Inline { text, .. }), Ok((_, file))) = (&self.inline, files.text(&self.file)) else { return false };
+        let has_open_quote = ['"', '\'', '`'].iter().any(|quote| text.matches(*quote).count() % 2 == 1);
+        has_open_quote && file.contains(&format!("{text} #"))
     }
 
     fn locate(&self, place: &Place, files: &Files) -> Option<Span> {

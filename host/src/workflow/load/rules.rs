@@ -3,7 +3,7 @@
 use super::lower::Site;
 use super::problem::{Problem, Problems, Span};
 use crate::workflow::chain::{self, Mismatch, Party};
-use crate::workflow::plan::{Action, Kind, Node, NodeId, Plan, ROOT, Role, Suspend};
+use crate::workflow::plan::{Action, ExprForm, ExprRoot, Kind, Node, NodeId, Plan, ROOT, Role, Suspend};
 
 pub(super) fn check(plan: &Plan, sites: &[Site], problems: &mut Problems) {
     let mut rules = Rules { plan, sites, problems };
@@ -35,6 +35,7 @@ impl Rules<'_> {
         if node.step().is_some_and(|step| step.suspend == Some(Suspend::Next)) && within.is_none() {
             self.check_next(id, follower);
         }
+        self.check_resume_data(id);
         let suspends = matches!(node.kind, Kind::Wait(_)) || node.step().is_some_and(|step| step.suspend.is_some());
         if let Some(list) = within.filter(|_| suspends || self.site(id).approve.is_some()) {
             let how = if suspends { "can suspend" } else { "waits for its requests to be approved" };
@@ -50,6 +51,21 @@ impl Rules<'_> {
             for (index, child) in list.iter().enumerate() {
                 self.visit(*child, list.get(index + 1).copied().filter(|_| role != Role::Members), within);
             }
+        }
+    }
+
+    /// Otherwise the fault would show only once someone has answered.
+    fn check_resume_data(&mut self, id: NodeId) {
+        let node = self.plan.node(id);
+        let (key, expr) = match (&node.with, &node.kind) {
+            (_, Kind::Step(_)) => return,
+            (Some(with), _) => ("with", with),
+            (None, Kind::Foreach { items, .. }) => ("foreach", items),
+            _ => return,
+        };
+        if matches!(expr.form, ExprForm::Path { root: ExprRoot::ResumeData, .. }) {
+            let problem = self.site(id).keys.value(key).problem("only a step, or a `when`, is given `ctx.resumeData`");
+            self.problems.add(problem.help("read the answer with `ctx.getStepResult('ID')` and the wait's id"));
         }
     }
 
@@ -81,17 +97,30 @@ impl Rules<'_> {
         let name = |node: NodeId| &self.plan.node(node).id;
         let file_key = |node: NodeId, key| self.site(node).file.map_or(self.span(node), |file| file.key(key));
         let (giver, given_at) = match *from {
+            Party::Node(node) if from == to => {
+                (format!("what `{}` hands to the next round", name(node)), self.span(node))
+            }
             Party::Node(node) => (format!("what `{}` hands on", name(node)), self.span(node)),
+            Party::With(node) if *to == Party::Node(node) => {
+                ("what its `with` gives".into(), self.site(node).keys.value("with"))
+            }
+            Party::With(node) => {
+                (format!("what the `with` of `{}` gives", name(node)), self.site(node).keys.value("with"))
+            }
+            Party::Items(node) => ("what its `foreach` gives".into(), self.site(node).keys.value("foreach")),
             Party::Inside(node) => (format!("what `{}` hands in", name(node)), self.span(node)),
             Party::File(node) => (format!("the `input` of `{}`", name(node)), file_key(node, "input")),
         };
         let (taker, taken_at) = match *to {
-            Party::Node(node) | Party::Inside(node) => (format!("`{}`", name(node)), self.span(node)),
             Party::File(node) => (format!("the `output` of `{}`", name(node)), file_key(node, "output")),
+            Party::Node(node) | Party::Inside(node) | Party::With(node) | Party::Items(node) => {
+                (format!("`{}`", name(node)), self.span(node))
+            }
         };
         let misses: Vec<_> = misses.iter().map(ToString::to_string).collect();
-        let help = match to {
-            Party::File(_) => "make the two schemas agree",
+        let help = match (from, to) {
+            (_, Party::File(_)) => "make the two schemas agree",
+            (Party::With(_) | Party::Items(_), _) => "change the expression, or the schema of what it reads",
             _ => {
                 "make the two schemas agree, list a missing key in the workflow's `input`, or build the input with `with`"
             }

@@ -157,7 +157,7 @@ fn only_paths_that_mean_the_same_in_javascript_are_followed_by_the_host() {
             load_text(&format!("{{id: f, steps: [{{id: a, foreach: '{expression}', do: [{{id: b, js: x}}]}}]}}"));
         matches!(&workflow.unwrap().plan().node(1).kind, Kind::Foreach { items, .. } if matches!(items.form, ExprForm::Path { .. }))
     };
-    for path in ["ctx.input", " ctx.inputData.a.$b_1 ", "ctx.resumeData.__x", r#"ctx.getStepResult("a-1").b"#] {
+    for path in ["ctx.input", " ctx.inputData.a.$b_1 ", "ctx.inputData.__x", r#"ctx.getStepResult("a-1").b"#] {
         assert!(is_path(path), "{path}");
     }
     for script in [
