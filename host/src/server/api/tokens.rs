@@ -7,12 +7,12 @@ use http::Method;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::server::App;
 use crate::server::access::{Caller, Need, OPERATE};
 use crate::server::reply::{DONE, Done, Reply};
 use crate::server::request::{Body, Path};
 use crate::server::route::Route;
-use crate::{IssuedToken, Result, Scope, Token};
+use crate::server::{App, OPERATOR};
+use crate::{ErrorCode, IssuedToken, Result, Scope, Token};
 
 pub(super) fn routes() -> Vec<Route> {
     vec![
@@ -53,6 +53,10 @@ async fn me(caller: Caller) -> Reply<Arc<Token>> {
 
 async fn create(State(app): State<App>, caller: Caller, body: Body) -> Result<Reply<IssuedToken>> {
     let NewToken { name, scope } = body.fields()?;
+    if name == OPERATOR && app.operator.is_some() {
+        let message = format!("the token that this server was started with is named {name}; choose another name");
+        return Err(ErrorCode::InvalidInput.because(message));
+    }
     let issued = app.host.issue_token(Token::new(&name, scope)).await?;
     tracing::info!(name, %scope, by = &*caller.token.name, "token made");
     Ok(Reply(issued))
