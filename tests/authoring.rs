@@ -120,6 +120,7 @@ cases:
     for (case, known) in [
         ("steps: { prise: { returns: 1 } }", "each/price"),
         ("expect: { steps: { prise: null } }", "each/price"),
+        ("expect: { steps: { price: { eror: null } } }", "error"),
         ("expect: { reslt: null }", "result"),
     ] {
         let misspelt = with_cases(workflow, &format!("cases: [{{ name: a, {case} }}]"));

@@ -13,6 +13,11 @@ use crate::{FailureCode, Json};
 /// A step's place in its run, such as `each[2]/check`.
 pub(crate) type Path = Arc<str>;
 
+/// `each/check` for `each[2]/check`.
+pub(crate) fn without_indexes(path: &str) -> String {
+    path.split('/').filter_map(|part| part.split('[').next()).collect::<Vec<_>>().join("/")
+}
+
 /// The outputs of finished nodes, by id.
 pub(crate) type Results = Arc<HashMap<Arc<str>, Json>>;
 

@@ -71,7 +71,9 @@ impl Setting {
             Outcome::Suspended(payload) => Fact::Suspended { step, payload },
             Outcome::NeedsApproval(request) => Fact::NeedsApproval { step, request },
             Outcome::Failed(error) => {
-                let retry_at = retry.and_then(|(retry, attempt)| next_try(retry, attempt, &error, self.engine.now()));
+                let jitter = if self.engine.options.rehearsal.is_some() { 0.0 } else { JITTER };
+                let retry_at =
+                    retry.and_then(|(retry, attempt)| next_try(retry, attempt, &error, jitter, self.engine.now()));
                 Fact::Failed { step, code: error.code, message: error.message, retry_at }
             }
         })
@@ -264,12 +266,12 @@ fn instant(value: Json) -> Result<Json, String> {
 }
 
 /// When to try again after try number `attempt` has failed, if at all.
-fn next_try(retry: Retry, attempt: u32, error: &StepError, now: Millis) -> Option<Millis> {
+fn next_try(retry: Retry, attempt: u32, error: &StepError, jitter: f64, now: Millis) -> Option<Millis> {
     if error.permanent || attempt >= retry.attempts {
         return None;
     }
     let base = retry.delay as f64 * retry.factor.powf(f64::from(attempt - 1));
-    let delay = base.min(retry.max_delay as f64 / (1.0 + JITTER)) * rand::random_range(1.0..=1.0 + JITTER);
+    let delay = base.min(retry.max_delay as f64 / (1.0 + jitter)) * rand::random_range(1.0..=1.0 + jitter);
     let delay = if retry.delay == 0 { 0 } else { delay.ceil() as Millis };
     // The clock is read in whole milliseconds, so one more keeps "no sooner than" true.
     let asked = error.retry_after.map_or(0, |asked| clock::millis(asked) + 1);

@@ -233,9 +233,12 @@ impl Call<'_, Retry> {
             let message = format!("run {original} is still {}; let it end, or cancel it, first", machine.status());
             return Err(ErrorCode::RunActive.because(message));
         }
-        let legacy = survey.legacy(&machine, from.as_deref())?;
+        let mut legacy = survey.legacy(&machine, from.as_deref())?;
         let workflow = match workflow {
-            Some(workflow) => workflow.clone(),
+            Some(workflow) => {
+                legacy.fit_to(workflow.plan());
+                workflow.clone()
+            }
             None => engine.stored_workflow(machine.version()).await?,
         };
         self.begin(workflow, machine.start().input.clone(), machine.start().tenant.clone(), legacy).await

@@ -139,7 +139,7 @@ impl Event {
     }
 }
 
-/// An event with the value that goes with it: a node's input or output, or a wait's payload.
+/// An event with the value that goes with it: a node's input or output, a wait's payload, or a `foreach`'s list.
 #[derive(Debug)]
 pub(crate) struct Happening {
     pub(crate) event: Event,

@@ -86,6 +86,7 @@ pub(crate) struct Start {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Legacy {
     pub(crate) run_id: Option<Arc<str>>,
+    /// Also one for each element of a `foreach`, such as `each[2]`, of which only the `input` counts.
     pub(crate) results: BTreeMap<Path, Reused>,
     pub(crate) keys: BTreeMap<Path, [u8; 16]>,
 }
@@ -100,15 +101,14 @@ pub(crate) struct Reused {
     pub(crate) answered: Option<Answered>,
 }
 
-/// How a result stands to the undos of its run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Standing {
-    /// It was made before any that was undone.
-    Firm,
-    /// It is never reused, and is kept to tell whether its step now gives another.
-    Undone,
-    /// It may be made from one that was undone.
-    Derived,
+    /// It holds until something before it turns out differently.
+    Good,
+    /// That has happened, in an earlier retry that did not come this far.
+    Stale,
+    /// Its step runs again. It is kept to tell whether that turns out differently.
+    Void,
 }
 
 /// The wait that a step last had answered.

@@ -3,16 +3,18 @@
 use std::collections::{HashMap, HashSet};
 
 use super::fact::{Answered, Legacy, Reused, Standing};
-use super::{Composition, EventKind, Happening, History, Machine, Status, StepKind};
-use crate::step::Path;
-use crate::{Digest, ErrorCode, Result};
+use super::{EventKind, Handed, Happening, History, Machine, Status, StepKind};
+use crate::step::{Path, without_indexes};
+use crate::workflow::plan::{Kind, Plan, Suspend};
+use crate::{Digest, ErrorCode, Json, Result};
 
 /// Gathers from a finished run's events what a retry has to know.
 #[derive(Default)]
 pub(crate) struct Survey {
     history: History,
     nodes: HashMap<Path, Seen>,
-    foreaches: HashSet<Path>,
+    /// The elements of each `foreach`.
+    lists: HashMap<Path, Vec<Digest>>,
 }
 
 struct Seen {
@@ -30,9 +32,10 @@ impl Survey {
             let seen = |kind| Seen { kind, began: event.seq, ended: u64::MAX, answered_wait: None };
             match &event.kind {
                 EventKind::StepStart { kind } => drop(self.nodes.insert(path, seen(Some(*kind)))),
-                EventKind::CompositionEnter { kind, .. } => {
-                    self.foreaches.extend((*kind == Composition::Foreach).then(|| path.clone()));
-                    self.nodes.insert(path, seen(None));
+                EventKind::CompositionEnter { .. } => drop(self.nodes.insert(path, seen(None))),
+                EventKind::ForeachList { .. } => {
+                    let list = happening.value.as_ref().map_or_else(Json::null, Handed::value);
+                    self.lists.insert(path, list.elements().map(|element| digest(&element)).collect());
                 }
                 EventKind::StepEnd { .. } | EventKind::CompositionExit { .. } => {
                     self.nodes.entry(path).and_modify(|seen| seen.ended = event.seq);
@@ -62,38 +65,82 @@ impl Survey {
         let (unwound_at, undone) = machine.undone();
         let cut = from.and_then(|from| self.nodes.get(from)).map_or(u64::MAX, |seen| seen.ended).min(unwound_at);
         let undone: HashSet<&str> = undone.iter().map(|path| &**path).collect();
-        let is_undone = |path| lineage(path).any(|node| undone.contains(node));
-        let steps = || self.nodes.iter().filter(|(_, seen)| seen.kind.is_some() && seen.began <= cut);
-        let first_undone = steps().filter(|(path, _)| is_undone(path)).map(|(_, seen)| seen.ended).min();
-
         let mut legacy = Legacy { run_id: Some(run.run_id.clone()), ..Legacy::default() };
-        for (path, seen) in steps() {
-            let step = &self.history.steps[path];
-            let standing = match first_undone {
-                _ if is_undone(path) => Standing::Undone,
-                Some(ended) if seen.began > ended => Standing::Derived,
-                _ => Standing::Firm,
-            };
-            if standing != Standing::Undone {
+        for (path, seen) in self.nodes.iter().filter(|(_, seen)| seen.kind.is_some() && seen.began <= cut) {
+            legacy.results.extend(lineage(path).filter_map(|node| self.element(node, path)));
+            let is_undone = lineage(path).any(|node| undone.contains(node));
+            if !is_undone {
                 // Where it runs again its request may have got through, and only its key keeps that from counting twice.
                 legacy.keys.insert(path.clone(), machine.idempotency_key(path));
             }
-            let result = match (&step.output, &step.error) {
-                _ if lineage(path).any(|node| [from, failed].contains(&Some(node))) => continue,
-                (Some(output), _) => Ok(output.clone()),
-                (_, Some(error)) if step.status == Status::Failed => Err((**error).clone()),
-                _ => continue,
-            };
-            let answered = seen.answered_wait.clone().and_then(|wait| {
-                Some(Answered { wait, payload: step.suspend_payload.clone()?, by: step.answered_by.clone()? })
-            });
-            // An approval is for the data that was shown, and an element's result for that element.
-            let is_bound = answered.is_some() || lineage(path).any(|node| self.foreaches.contains(node));
-            let input = is_bound.then(|| Digest::of(step.payload.as_str().as_bytes()));
-            legacy.results.insert(path.clone(), Reused { input, standing, result, answered });
+            if !lineage(path).any(|node| [from, failed].contains(&Some(node))) {
+                let standing = if is_undone { Standing::Void } else { Standing::Good };
+                legacy.results.extend(self.result(path, standing).map(|result| (path.clone(), result)));
+            }
+        }
+        if from == failed {
+            self.inherit(machine, &mut legacy);
         }
         Ok(legacy)
     }
+
+    fn result(&self, path: &Path, standing: Standing) -> Option<Reused> {
+        let step = &self.history.steps[path];
+        let result = match (&step.output, &step.error) {
+            (Some(output), _) => Ok(output.clone()),
+            (_, Some(error)) if step.status == Status::Failed => Err((**error).clone()),
+            _ => return None,
+        };
+        let answered = self.nodes[path].answered_wait.clone().and_then(|wait| {
+            Some(Answered { wait, payload: step.suspend_payload.clone()?, by: step.answered_by.clone()? })
+        });
+        // An approval is for the data that was shown.
+        Some(Reused { input: answered.is_some().then(|| digest(&step.payload)), standing, result, answered })
+    }
+
+    /// If `node` is a `foreach`, the element of it that the step at `path` worked on.
+    fn element(&self, node: &str, path: &str) -> Option<(Path, Reused)> {
+        let (index, _) = path[node.len()..].strip_prefix('[')?.split_once(']')?;
+        let input = Some(*self.lists.get(node)?.get(index.parse::<usize>().ok()?)?);
+        let element = Reused { input, standing: Standing::Void, result: Ok(Json::null()), answered: None };
+        Some((format!("{node}[{index}]").into(), element))
+    }
+
+    /// Passes on what the run, if it was a retry itself, had been left and did not get to.
+    fn inherit(&self, machine: &Machine, legacy: &mut Legacy) {
+        let Legacy { results, keys, .. } = &machine.start().legacy;
+        for (path, reused) in results {
+            let is_stale = reused.standing == Standing::Good && machine.has_diverged();
+            let standing = if is_stale { Standing::Stale } else { reused.standing };
+            legacy.results.entry(path.clone()).or_insert_with(|| Reused { standing, ..reused.clone() });
+        }
+        let unreached = keys.iter().filter(|(path, _)| !self.nodes.contains_key(*path));
+        legacy.keys.extend(unreached.map(|(path, key)| (path.clone(), *key)));
+    }
+}
+
+impl Legacy {
+    /// Has those steps run again whose results miss their schemas in this version.
+    pub(crate) fn fit_to(&mut self, plan: &Plan) {
+        let nodes: HashMap<_, _> = plan.paths().into_iter().collect();
+        for (path, reused) in &mut self.results {
+            let schemas = match nodes.get(&without_indexes(path)).map(|id| &plan.node(*id).kind) {
+                Some(Kind::Wait(wait)) => &wait.answer,
+                Some(Kind::Step(step)) if reused.answered.is_some() && step.suspend == Some(Suspend::Next) => {
+                    &step.answer
+                }
+                Some(Kind::Step(step)) => &step.output,
+                _ => continue,
+            };
+            if reused.result.as_ref().is_ok_and(|result| schemas.check(result).is_err()) {
+                reused.standing = Standing::Void;
+            }
+        }
+    }
+}
+
+pub(super) fn digest(value: &Json) -> Digest {
+    Digest::of(value.as_str().as_bytes())
 }
 
 /// A path, and those of the nodes around it.

@@ -39,6 +39,18 @@ impl Plan {
         self.nodes.iter().filter_map(Node::step)
     }
 
+    /// Every node in the order of the file, with its path but for indexes. The workflow's own is empty.
+    pub(crate) fn paths(&self) -> Vec<(String, NodeId)> {
+        let (mut all, mut pending) = (Vec::new(), vec![(String::new(), ROOT)]);
+        while let Some((path, id)) = pending.pop() {
+            for child in self.node(id).lists().into_iter().flat_map(|(_, list)| list).rev() {
+                pending.push((format!("{path}{}{}", if id == ROOT { "" } else { "/" }, self.node(*child).id), *child));
+            }
+            all.push((path, id));
+        }
+        all
+    }
+
     /// The name in each `plugin` node.
     pub(crate) fn plugins(&self) -> impl Iterator<Item = &str> {
         self.steps().filter_map(|step| if let Action::Plugin(name) = &step.action { Some(&**name) } else { None })

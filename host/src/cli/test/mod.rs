@@ -1,6 +1,7 @@
 //! `wasmstep test`: runs workflows and steps against the cases in files.
 
 mod compare;
+mod names;
 mod play;
 mod stage;
 
@@ -15,11 +16,11 @@ use serde::Serialize;
 
 use super::output::{Exit, Writer};
 use super::session::Session;
-use super::text::{counted, duration, indented, line, mark, members, pretty};
-use crate::workflow::cases::{Action, Case, Move, Subject, read_suite};
+use super::text::{counted, duration, indented, line, mark, pretty};
+use crate::workflow::cases::{Case, Subject, read_suite};
 use crate::workflow::units::quoted;
 use crate::workflow::{Described, load_step, schema::SchemaCache};
-use crate::{ErrorCode, Host, Json, MemoryStore, Millis, Run, Source, Status, Suspend, Workflow, clock};
+use crate::{ErrorCode, Host, Json, MemoryStore, Millis, Source, Status, Suspend, Workflow, clock};
 use stage::Stage;
 
 const ENDINGS: [&str; 3] = [".test.yaml", ".test.yml", ".test.json"];
@@ -94,7 +95,7 @@ impl Test {
             suite.cases.retain(|case| self.case.as_ref().is_none_or(|text| case.name.contains(text)));
             if !suite.cases.is_empty() {
                 let workflow = load(host, &file, suite.subject).await?;
-                suite.cases.iter().try_for_each(|case| check_names(&file, &workflow, case))?;
+                suite.cases.iter().try_for_each(|case| names::check(&file, &workflow, case))?;
                 suites.push((file, workflow, suite.cases));
             }
         }
@@ -155,48 +156,6 @@ async fn suspension(host: &Host, file: &Path, node: &Json) -> Option<Suspend> {
     let step = if step.contains("://") { step } else { file.with_file_name("").join(step).to_str()?.into() };
     let (built, _) = load_step(&step, &host.engine.sandbox).await.ok()?;
     Described::read(built.description.as_ref(), &mut SchemaCache::default()).ok()?.suspend
-}
-
-/// A misspelt stand-in would let the real step run, and a misspelt `null` would expect nothing.
-fn check_names(file: &Path, workflow: &Workflow, case: &Case) -> crate::Result<()> {
-    let (plan, mut nodes, mut steps) = (workflow.plan(), Vec::new(), Vec::new());
-    let mut pending = vec![(String::new(), plan.node(crate::workflow::plan::ROOT))];
-    while let Some((path, node)) = pending.pop() {
-        let inside = node.lists().into_iter().flat_map(|(_, list)| list).map(|id| plan.node(*id));
-        pending.extend(inside.rev().map(|child| (format!("{path}/{}", child.id), child)));
-        nodes.extend(path.get(1..).map(String::from));
-        steps.extend(node.step().map(|_| path[1..].to_owned()));
-    }
-    let check = |name: &str, known: &[String], fault: &str| {
-        let plain = stage::without_indexes(name);
-        if !name.ends_with(']') && known.iter().any(|path| stage::closeness(&plain, path).is_some()) {
-            return Ok(());
-        }
-        let (file, case, known) = (file.display(), quoted(&case.name), known[..known.len().min(20)].join(", "));
-        let message = format!("{file}: the case {case} names {}, but {fault}; there are: {known}", quoted(name));
-        Err(ErrorCode::InvalidInput.because(message))
-    };
-    case.steps.iter().try_for_each(|(name, _)| check(name, &steps, "no step that runs code has that id or path"))?;
-    let mut fields = Vec::from_iter(
-        schemars::schema_for!(Run)
-            .get("properties")
-            .and_then(|all| all.as_object())
-            .into_iter()
-            .flat_map(|all| all.keys().cloned()),
-    );
-    fields.push("requests".into());
-    for Move { action, .. } in &case.moves {
-        let Action::Expect(pattern) = action else { continue };
-        members(pattern)
-            .into_iter()
-            .try_for_each(|(key, _)| check(&key, &fields, "a run's record has no such field"))?;
-        let expected = pattern.get("steps");
-        expected
-            .iter()
-            .flat_map(members)
-            .try_for_each(|(name, _)| check(&name, &nodes, "no node has that id or path"))?;
-    }
-    Ok(())
 }
 
 impl Verdict {

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 
 use crate::rehearsal::Rehearsal;
-use crate::step::Outcome;
+use crate::step::{Outcome, without_indexes};
 use crate::workflow::cases::{Route, StandIn};
 use crate::{Json, Millis};
 
@@ -84,9 +84,4 @@ fn is_for(route: &Route, Sent { method, url, .. }: &Sent) -> bool {
 /// 0 if `name` is the path itself, 1 if it is that without indexes, and 2 if it is the step's id.
 pub(super) fn closeness(name: &str, path: &str) -> Option<usize> {
     [path, &without_indexes(path), path.rsplit('/').next().unwrap_or(path)].iter().position(|form| *form == name)
-}
-
-/// `each/check` for `each[2]/check`.
-pub(super) fn without_indexes(path: &str) -> String {
-    path.split('/').filter_map(|part| part.split('[').next()).collect::<Vec<_>>().join("/")
 }

@@ -50,7 +50,8 @@ impl Machine {
         }
         let (input, scope) = (frame.input.clone(), frame.scope);
         self.announce(path);
-        if self.reuse(path, node) {
+        let has_payload = matches!(&node.kind, Kind::Wait(wait) if wait.payload.is_some());
+        if !has_payload && self.reuse(path, &Json::null()) {
             return;
         }
         match &node.kind {
@@ -69,7 +70,7 @@ impl Machine {
             }
             Kind::Sleep(Sleep::For(time)) => self.sleep(path, clock::after(self.state.now, *time)),
             Kind::Sleep(Sleep::Until(_)) => self.ask(path, Question::WakeTime),
-            Kind::Wait(wait) if wait.payload.is_some() => self.ask(path, Question::Payload),
+            Kind::Wait(_) if has_payload => self.ask(path, Question::Payload),
             Kind::Wait(_) => self.suspend(path, Json::null()),
         }
     }
@@ -99,6 +100,7 @@ impl Machine {
             Question::When(arm) => self.try_arm(path, arm + 1),
             Question::Until => self.judge_round(path, value.is_truthy()),
             Question::WakeTime => self.sleep(path, value.to().unwrap_or(0)),
+            Question::Payload if self.reuse(path, &value) => {}
             Question::Payload => self.suspend(path, value),
         }
     }
@@ -215,7 +217,7 @@ impl Machine {
     pub(super) fn succeed(&mut self, path: &Path, output: Json, answered: bool) {
         let plan = self.plan.clone();
         let output = self.frame(path).input.share(output);
-        self.compare_with_undone(path, &output);
+        self.compare_output(path, &output);
         let ending = Ending::Success(output.clone());
         let phase = self.conclude(path, &ending);
         let frame = self.state.frames.remove(path).expect("the frame is under way");

@@ -24,7 +24,11 @@ impl Machine {
 
     pub(super) fn spread(&mut self, path: &Path, items: &Json) {
         let gather = Gather { items: items.elements().collect(), ..Gather::default() };
-        self.emit(path, || EventKind::ForeachList { elements: gather.items.len() as u64 }, || None);
+        self.emit(
+            path,
+            || EventKind::ForeachList { elements: gather.items.len() as u64 },
+            || Some(Handed::bare(items.clone())),
+        );
         self.set_phase(path, Phase::Gathering(Box::new(gather)));
         self.go_on_gathering(path);
     }
@@ -68,6 +72,7 @@ impl Machine {
                 let index = gather.outputs.len() as u32;
                 gather.outputs.push(Json::null());
                 gather.slots_taken += 1;
+                self.compare_element(path, index, &item);
                 self.open_scoped_lane(path, ListName::Element(index), Handed::bare(item));
             } else {
                 break;

@@ -2,31 +2,37 @@
 
 use super::Machine;
 use super::flow::shape;
+use crate::Json;
 use crate::run::EventKind;
-use crate::run::fact::{Answered, Standing};
+use crate::run::fact::{Answered, Legacy, Standing};
 use crate::run::handoff::Handed;
+use crate::run::reuse::digest;
 use crate::step::Path;
-use crate::workflow::plan::{Node, Step, Suspend};
-use crate::{Digest, Json};
+use crate::workflow::plan::{Kind, Step, Suspend};
 
 impl Machine {
-    /// Ends a step as it ended before, if that result still holds.
-    pub(super) fn reuse(&mut self, path: &Path, node: &Node) -> bool {
-        if self.is_redone(path) {
+    /// Ends a step as it ended before, if that result still holds. `payload` is what a `wait` would show.
+    pub(super) fn reuse(&mut self, path: &Path, payload: &Json) -> bool {
+        let Some(reused) = self.state.start.legacy.results.get(path).filter(|it| it.standing != Standing::Void) else {
             return false;
-        }
-        let Some(reused) = self.state.start.legacy.results.remove(path) else { return false };
-        let is_same = |input| input == Digest::of(self.frame(path).input.value().as_str().as_bytes());
+        };
+        let (mut reused, frame) = (reused.clone(), self.frame(path));
+        let node = self.plan.node(frame.node);
         let keeps_answer = node.step().is_some_and(|step| step.suspend != Some(Suspend::Next));
         let hands_answer_on = reused.answered.is_some() && !keeps_answer;
+        let shows_other_data = reused.input.is_some_and(|input| input != digest(&frame.input.value()))
+            || matches!(node.kind, Kind::Wait(_)) && reused.answered.as_ref().is_some_and(|it| it.payload != *payload);
         // What a step did to the world stands, however stale its result: only an undo makes room to do it again.
-        let is_stale = self.state.has_diverged
-            && reused.standing == Standing::Derived
+        let is_stale = (self.state.has_diverged || reused.standing == Standing::Stale)
             && (hands_answer_on || !node.step().is_some_and(Step::may_change_anything));
-        if is_stale || shape(node).is_err() || !reused.input.is_none_or(is_same) {
-            self.state.start.legacy.keys.remove(path);
+        let Legacy { results, keys, .. } = &mut self.state.start.legacy;
+        if shows_other_data || is_stale || shape(node).is_err() {
+            reused.standing = Standing::Void;
+            results.insert(path.clone(), reused);
+            keys.remove(path);
             return false;
         }
+        results.remove(path);
         if let Some(Answered { wait, payload, by }) = reused.answered {
             self.emit(path, || EventKind::WaitAnswer { wait, answered_by: by }, || Some(Handed::bare(payload)));
         }
@@ -37,15 +43,30 @@ impl Machine {
         true
     }
 
-    /// Notes it if a step that was undone has now given something else.
-    pub(super) fn compare_with_undone(&mut self, path: &Path, output: &Json) {
-        if self.is_redone(path) {
-            let before = self.state.start.legacy.results.remove(path).and_then(|undone| undone.result.ok());
-            self.state.has_diverged |= before.as_ref() != Some(output);
+    /// Notes it if a step that ran again has given something else than before.
+    pub(super) fn compare_output(&mut self, path: &Path, output: &Json) {
+        if let Some(before) = self.state.start.legacy.results.remove(path) {
+            self.state.has_diverged |= before.result.as_ref().ok() != Some(output);
         }
     }
 
-    fn is_redone(&self, path: &Path) -> bool {
-        self.state.start.legacy.results.get(path).is_some_and(|reused| reused.standing == Standing::Undone)
+    /// Forgets all that was done for an element if another has taken its place.
+    pub(super) fn compare_element(&mut self, foreach: &Path, index: u32, element: &Json) {
+        let Legacy { results, keys, .. } = &mut self.state.start.legacy;
+        if results.is_empty() {
+            return;
+        }
+        let path = Path::from(format!("{foreach}[{index}]"));
+        if results.get(&path).is_some_and(|before| before.input != Some(digest(element))) {
+            // `0` is the character after `/`.
+            let inside = path.clone()..Path::from(format!("{path}0"));
+            results.extract_if(inside.clone(), |_, _| true).for_each(drop);
+            keys.extract_if(inside, |_, _| true).for_each(drop);
+            self.state.has_diverged = true;
+        }
+    }
+
+    pub(in crate::run) fn has_diverged(&self) -> bool {
+        self.state.has_diverged
     }
 }

@@ -64,7 +64,7 @@ pub(crate) struct State {
     waits: Waits,
     timers: BTreeSet<(Millis, Path)>,
     unwinding: Unwinding,
-    /// Whether, in a retry, a step that had been undone has given another result than before.
+    /// Whether, in a retry, something has turned out differently than before.
     has_diverged: bool,
     ending: Option<Ending>,
     ended_at: Option<Millis>,

@@ -354,7 +354,7 @@ impl<'a> Chain<'a> {
             }
             ExprRoot::Output | ExprRoot::ResumeData => None,
         };
-        let value = keys.iter().fold(root, |shape, key| shape?.key(key).cloned());
+        let value = keys.iter().fold(root, |shape, key| shape?.member(key));
         value.unwrap_or_else(|| Shape::unknown().into())
     }
 

@@ -106,8 +106,15 @@ impl Shape {
         self.unlisted == Unlisted::Unknown
     }
 
-    pub(super) fn key(&self, name: &str) -> Option<&Rc<Shape>> {
+    fn key(&self, name: &str) -> Option<&Rc<Shape>> {
         self.keys.get(name).map(|key| &key.shape)
+    }
+
+    /// What an expression gets that reads this key, which is null where the key is absent.
+    pub(super) fn member(&self, name: &str) -> Option<Rc<Shape>> {
+        let Key { shape, required } = self.keys.get(name)?;
+        let or_null = || Rc::new(Self { types: shape.types | NULL, values: None, ..Self::clone(shape) });
+        Some(if *required || shape.types == ANY { shape.clone() } else { or_null() })
     }
 
     pub(super) fn items(&self) -> Option<&Rc<Shape>> {
@@ -122,7 +129,10 @@ impl Shape {
 
     /// A schema that lists keys and names no type is meant for objects.
     pub(super) fn as_meant(&self) -> Self {
-        Self { types: if self.is_meant_for_objects() { OBJECT } else { self.types }, ..self.clone() }
+        Self {
+            types: if self.is_meant_for_objects() && self.unlisted == Unlisted::Absent { OBJECT } else { self.types },
+            ..self.clone()
+        }
     }
 
     fn is_meant_for_objects(&self) -> bool {

@@ -48,10 +48,12 @@ fn an_output_that_lists_keys_is_taken_for_an_object() {
 
 #[test]
 fn plain_paths_are_followed_from_every_root_that_is_known() {
-    let first = "{id: first, gives {type: object, properties: {n: {type: number}}}}, {#, native: n}";
+    let first =
+        "{id: first, gives {required: [n], properties: {n: {type: number}, o: {type: number}}}}, {#, native: n}";
     let second = |keys: &str| format!("input: <b>, steps: [{first}, {{#, {keys}}}]");
     misses(&second("with: ctx.getStepResult('first').n, needs {type: string}"), "what its `with` gives");
     fits(&second("with: ctx.getStepResult('first').n, needs {type: number}"));
+    fits(&second("with: ctx.getStepResult('first').o, needs {type: [string, 'null']}"));
     misses(&second("with: ctx.inputData, needs <a>"), NO_A);
     misses(&second("foreach: ctx.getStepResult('first').n, do: [{#, native: n}]"), "must be an array");
     misses(&second("foreach: ctx.resumeData.items, do: [{#, native: n}]"), "getStepResult");

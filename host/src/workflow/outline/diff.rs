@@ -163,12 +163,5 @@ impl Facts {
 
 /// Every node, by its path.
 fn facts(plan: &Plan) -> IndexMap<String, Facts> {
-    let (mut all, mut pending) = (IndexMap::new(), vec![(String::new(), ROOT)]);
-    while let Some((path, id)) = pending.pop() {
-        for child in plan.node(id).lists().into_iter().flat_map(|(_, list)| list).rev() {
-            pending.push((format!("{path}{}{}", if id == ROOT { "" } else { "/" }, plan.node(*child).id), *child));
-        }
-        all.insert(path, Facts::of(plan, id));
-    }
-    all
+    plan.paths().into_iter().map(|(path, id)| (path, Facts::of(plan, id))).collect()
 }
