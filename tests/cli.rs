@@ -67,6 +67,7 @@ fn wrong_arguments_and_broken_stores_are_refusals_too() {
     assert!(project.cli(&["resum"]).refused("invalid_input").contains("'resume'"));
     assert!(project.cli(&["resume", "r"]).refused("invalid_input").contains("--data"));
     project.cli(&["list", "--status", "done"]).refused("invalid_input");
+    project.cli(&["list", "--tenant", ""]).refused("invalid_input");
     project.cli(&["list", "--db", ""]).refused("invalid_input");
     project.cli(&["resume", "r", "--data", "{approved: true}"]).refused("invalid_answer");
     project.write("state.db", "not a database, but long enough to be taken for one".repeat(100));

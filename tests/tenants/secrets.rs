@@ -66,6 +66,20 @@ async fn host_and_tenant_secrets_never_stand_in_for_each_other() {
 }
 
 #[tokio::test]
+async fn a_cancel_needs_only_the_secrets_of_the_undos() {
+    let site = echo();
+    let undo = json!([{ "id": "release", "allow": { "http": [site.url] }, "js": "await fetch(ctx.inputData.url)" }]);
+    let later = &calling(keyed(&site, "${tenant.KEY}"))[0];
+    let steps = json!([{ "id": "book", "js": "return 1", "undo": undo }, { "id": "hold", "wait": {} }, later]);
+    let platform = Platform::new(steps, json!({})).await;
+    platform.acme().set_secret("KEY", SECRET).await.unwrap();
+    let run = platform.run(json!({ "url": site.url })).await;
+    platform.acme().remove_secret("KEY").await.unwrap();
+    let run = platform.host.cancel(&run.run_id).settled().await.unwrap();
+    assert_eq!((run.status, site.received().len()), (wasmstep::Status::Cancelled, 1));
+}
+
+#[tokio::test]
 async fn a_secret_cannot_blank_what_another_step_of_the_operators_reads() {
     let site = Site::new(|_| reply(200, &[], "this account is blocked"));
     let check = json!({ "id": "check", "allow": { "http": [site.url] }, "js": "return (await fetch(ctx.inputData.url)).text()" });

@@ -59,6 +59,9 @@ impl Inspect {
     async fn facts(&self, session: &Session) -> Result<Facts> {
         let sandbox = session.scratch_host()?.engine.sandbox.clone();
         let unusable = |why: String| ErrorCode::InvalidWorkflow.because(format!("{}: {why}", self.step));
+        if [".yaml", ".yml", ".json"].iter().any(|ending| self.step.ends_with(ending)) {
+            return Err(unusable("this is for steps; `wasmstep graph` shows a workflow".into()).into());
+        }
         let (built, source) = load_step(&self.step, &sandbox).await?;
         let Described { description, input, output, config, answer, suspend } =
             Described::read(built.description.as_ref(), &mut SchemaCache::default()).map_err(unusable)?;

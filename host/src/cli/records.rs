@@ -4,6 +4,7 @@ use std::io::Write;
 use std::time::Duration;
 
 use anyhow::Result;
+use clap::builder::NonEmptyStringValueParser;
 use futures::StreamExt;
 use serde_json::json;
 
@@ -33,13 +34,13 @@ impl Show {
 #[derive(clap::Args)]
 pub(super) struct List {
     /// Only runs of this workflow
-    #[arg(long, value_name = "ID")]
+    #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     workflow: Option<String>,
     /// Only runs that are running, suspended, success, failed or cancelled
     #[arg(long)]
     status: Option<Status>,
     /// Only runs of this tenant
-    #[arg(long)]
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
     tenant: Option<String>,
     /// Only the newest N
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]

@@ -64,19 +64,20 @@ impl Setting {
     }
 
     /// Refuses a run that this host could not see through, before anything of it is done.
-    pub(super) async fn check(&self) -> Result<()> {
+    pub(super) async fn check(&self, only_undos: bool) -> Result<()> {
         if self.engine.options.rehearsal.is_some() {
             return Ok(());
         }
+        let steps = if only_undos { self.plan.undo_steps() } else { self.plan.steps().collect() };
         if let Some(tenancy) = &self.tenancy {
-            tenancy.check(&self.plan).await?;
+            tenancy.check(&steps).await?;
         }
         let is_missing = |name: &SecretName| match name {
             SecretName::Host(_) => self.secrets.get(name).is_none(),
             SecretName::Tenant(_) => self.tenancy.is_none(),
         };
         let workflow = self.plan.id();
-        for step in self.plan.steps() {
+        for step in steps {
             if let Some(missing) = secrets_of(step).find(is_missing) {
                 return Err(self.lacks(missing));
             }

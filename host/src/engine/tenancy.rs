@@ -80,11 +80,11 @@ impl Tenancy {
     }
 
     /// Refuses a run that needs a secret that its tenant does not have.
-    pub(super) async fn check(&self, plan: &Plan) -> Result<()> {
-        self.secrets(&*self.tenant().await?, plan.steps()).map(drop)
+    pub(super) async fn check(&self, steps: &[&Step]) -> Result<()> {
+        self.secrets(&*self.tenant().await?, steps).map(drop)
     }
 
-    fn secrets<'p>(&self, tenant: &Tenant, steps: impl Iterator<Item = &'p Step>) -> Result<HashMap<String, String>> {
+    fn secrets(&self, tenant: &Tenant, steps: &[&Step]) -> Result<HashMap<String, String>> {
         let mut names = BTreeSet::new();
         for step in steps {
             let rules = tenant.record.settings.http.iter().filter(|_| step.allow.tenant_http);
@@ -136,10 +136,11 @@ impl Tenancy {
         if step.allow.tenant_http || secrets_of(step).next().is_some() || !step.allow.http.is_empty() {
             let tenant = self.tenant().await?;
             // Secrets are blanked out of replies, so a tenant could garble any step that was given them unasked.
-            execution.secrets.tenant = Arc::new(match step.action {
-                Action::Plugin(_) => self.secrets(&tenant, plan.steps())?,
-                _ => self.secrets(&tenant, [step].into_iter())?,
-            });
+            let mut secrets = self.secrets(&tenant, &[step])?;
+            if let Action::Plugin(_) = step.action {
+                secrets.extend(plan.steps().flat_map(|other| self.secrets(&tenant, &[other]).unwrap_or_default()));
+            }
+            execution.secrets.tenant = Arc::new(secrets);
             if step.allow.tenant_http {
                 execution.allow =
                     Arc::new(Allow { http: tenant.record.settings.http.clone(), ..(*step.allow).clone() });

@@ -160,7 +160,10 @@ impl Tenant<'_> {
             while let Some(rows) = filter.next_page(&**self.host.store()).await? {
                 // One that cannot be cancelled here, for want of a secret perhaps, is deleted as it is.
                 let cancel = |row: Row| async move {
-                    drop(self.host.cancel(&row.run).wait(deadline.saturating_duration_since(Instant::now())).await);
+                    let patience = deadline.saturating_duration_since(Instant::now());
+                    if let Err(error) = self.host.cancel(&row.run).wait(patience).await {
+                        tracing::warn!(run = &*row.run, %error, "a tenant's run is deleted without its undos");
+                    }
                 };
                 stream::iter(rows).for_each_concurrent(None, cancel).await;
             }

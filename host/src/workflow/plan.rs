@@ -39,6 +39,16 @@ impl Plan {
         self.nodes.iter().filter_map(Node::step)
     }
 
+    /// The steps that are inside an `undo`.
+    pub(crate) fn undo_steps(&self) -> Vec<&Step> {
+        let (mut steps, mut pending) = (Vec::new(), Vec::from_iter(self.nodes.iter().flat_map(|node| &node.undo)));
+        while let Some(node) = pending.pop().map(|id| self.node(*id)) {
+            steps.extend(node.step());
+            pending.extend(node.lists().into_iter().filter(|(role, _)| *role != Role::Undo).flat_map(|(_, list)| list));
+        }
+        steps
+    }
+
     /// Every node in the order of the file, with its path but for indexes. The workflow's own is empty.
     pub(crate) fn paths(&self) -> Vec<(String, NodeId)> {
         let (mut all, mut pending) = (Vec::new(), vec![(String::new(), ROOT)]);

@@ -75,7 +75,7 @@ impl Serve {
 
         let workflows = deploy(&host, &self.files).await?;
         if self.watch {
-            watch::start(&host, self.files.iter().cloned().zip(workflows))?;
+            watch::start(&host, self.files.iter().cloned().zip(workflows), session.output.is_json)?;
         }
         let given = variable("WASMSTEP_TOKEN").map(|token| token.trim().to_owned()).filter(|token| !token.is_empty());
         let server = Server::new(host.clone()).metrics(metrics).operator_token(given.as_deref().unwrap_or_default());

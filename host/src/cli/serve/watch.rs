@@ -21,16 +21,16 @@ const QUIET: Duration = Duration::from_millis(60);
 /// A file that does not load may be waiting for one that is not yet known, so it is tried this often regardless.
 const RETRY: Duration = Duration::from_secs(2);
 
-pub(super) fn start(host: &Host, workflows: impl Iterator<Item = (PathBuf, Workflow)>) -> Result<()> {
+pub(super) fn start(host: &Host, workflows: impl Iterator<Item = (PathBuf, Workflow)>, is_json: bool) -> Result<()> {
     for (file, workflow) in workflows {
         let mut files = Files::new().context("cannot watch files")?;
         files.watch(workflow.paths()).with_context(|| format!("cannot watch the files of {}", file.display()))?;
-        tokio::spawn(reload(host.clone(), file, files));
+        tokio::spawn(reload(host.clone(), file, files, is_json));
     }
     Ok(())
 }
 
-async fn reload(host: Host, file: PathBuf, mut files: Files) {
+async fn reload(host: Host, file: PathBuf, mut files: Files, is_json: bool) {
     let mut last_error = None;
     loop {
         tokio::select! {
@@ -46,8 +46,11 @@ async fn reload(host: Host, file: PathBuf, mut files: Files) {
         };
         let error = deploy.await.err();
         if let Some(error) = error.as_ref().filter(|_| error != last_error) {
-            tracing::warn!(file = %file.display(), "not deployed; the last good version is still served");
-            complain(error);
+            let cause = is_json.then_some(&*error.message);
+            tracing::warn!(file = %file.display(), cause, "not deployed; the last good version is still served");
+            if !is_json {
+                complain(error);
+            }
         }
         last_error = error;
     }

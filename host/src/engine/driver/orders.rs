@@ -64,7 +64,7 @@ impl Driver {
             let setting = Setting::gather(&self.engine, &self.machine, workflow).await?;
             // A run can be cancelled from anywhere, unless it has undos that could then not be run.
             if !is_cancel || self.machine.has_undos() {
-                setting.check().await?;
+                setting.check(is_cancel || !self.machine.can_be_cancelled()).await?;
             }
             if let (Some(Fact::Started(_)), Some(tenancy)) = (&fact, &setting.tenancy) {
                 tenancy.admit().await?;

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use serde::Serialize;
-
 use super::frame::{Frame, Lane, ListName, Phase, Question, Rounds};
 use super::scopes::{Outer, ScopeId};
 use super::{Command, Ending, Machine, Move};
@@ -274,14 +272,9 @@ impl Machine {
         let phase = self.conclude(path, &Ending::Failed(failure.clone()));
         let frame = self.frame(path);
         if phase.is_announced() && !self.plan.node(frame.node).on_error.is_empty() {
-            #[derive(Serialize)]
-            struct Mend {
-                error: Failure,
-                input: Json,
-            }
-            let (input, scope) = (Json::of(&Mend { error: failure, input: frame.input.value() }), frame.scope);
+            let (input, scope) = (frame.input.with_error(&failure), frame.scope);
             self.set_phase(path, Phase::Mending);
-            return self.open_lane(path, ListName::OnError, Handed::bare(input), scope);
+            return self.open_lane(path, ListName::OnError, input, scope);
         }
         let frame = self.state.frames.remove(path).expect("the frame is under way");
         match frame.parent {

@@ -177,20 +177,18 @@ impl<'a> Chain<'a> {
         self.visit_kind(id, &own);
         let may_give_an_answer = node.step().is_some_and(|step| step.suspend == Some(Suspend::Next));
         self.file.nodes.entry(&node.id).and_modify(|twin| *twin = None).or_insert((!may_give_an_answer).then_some(id));
-        let inside = |shape: Rc<Shape>| Handed::plain(Flow::new(Party::Inside(id), shape));
         if !node.on_error.is_empty() {
-            let error = Shape::object(["code", "message", "step"].map(|key| (key, Shape::of(STRING).into())));
-            // Where `with` itself fails, the input is the one that it was to replace.
-            let input = if node.with.is_some() { Shape::unknown().into() } else { own.full.shape() };
-            self.visit_list(
-                &node.on_error,
-                inside(Shape::object([("error", error.into()), ("input", input)]).into()),
-                false,
-            );
+            let error = Rc::new(Shape::object(["code", "message", "step"].map(|key| (key, Shape::of(STRING).into()))));
+            let with_error = |input: &Flow| {
+                // Where `with` itself fails, the input is the one that it was to replace.
+                let input = if node.with.is_some() { Shape::unknown().into() } else { input.shape() };
+                Flow::new(Party::Inside(id), Shape::object([("error", error.clone()), ("input", input)]))
+            };
+            self.visit_list(&node.on_error, Handed { full: with_error(&own.full), bare: with_error(&own.bare) }, false);
         }
         if !node.undo.is_empty() {
             let output = self.output(id).shape();
-            self.visit_list(&node.undo, inside(output), false);
+            self.visit_list(&node.undo, Handed::plain(Flow::new(Party::Inside(id), output)), false);
         }
         own
     }
