@@ -66,7 +66,7 @@ impl Survey {
         let cut = from.and_then(|from| self.nodes.get(from)).map_or(u64::MAX, |seen| seen.ended).min(unwound_at);
         let undone: HashSet<&str> = undone.iter().map(|path| &**path).collect();
         let mut legacy = Legacy { run_id: Some(run.run_id.clone()), ..Legacy::default() };
-        for (path, seen) in self.nodes.iter().filter(|(_, seen)| seen.kind.is_some() && seen.began <= cut) {
+        for (path, _) in self.nodes.iter().filter(|(_, seen)| seen.kind.is_some() && seen.began <= cut) {
             legacy.results.extend(lineage(path).filter_map(|node| self.element(node, path)));
             let is_undone = lineage(path).any(|node| undone.contains(node));
             if !is_undone {
