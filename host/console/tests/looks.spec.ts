@@ -27,7 +27,10 @@ test("every page fits a wide screen and a narrow one", async ({ page, open, serv
     JSON.stringify({ long: "x".repeat(300), rows: [{ a: 1, b: [2] }, { a: 3 }] }),
   );
   const payout = await server.start("payout");
-  const refund = await server.start("refund", '{"customer":"Example Corp","amount":49.90,"reason":"The lamp arrived broken"}');
+  const refund = await server.start(
+    "refund",
+    '{"customer":"Example Corp","amount":49.90,"reason":"The lamp arrived broken"}',
+  );
 
   await page.goto(server.url);
   await look("sign-in", "form");
