@@ -221,6 +221,27 @@ fn a_signal_leaves_the_run_to_be_recovered() {
 }
 
 #[test]
+fn a_start_is_repeated_whatever_the_schema_has_become() {
+    let project = Project::new();
+    let first = project.run(json!([echo("s")]), json!({})).json(DONE);
+    project
+        .write("flow.json", json!({ "id": "flow", "input": { "required": ["z"] }, "steps": [echo("s")] }).to_string());
+    assert_eq!(project.cli(&["run", "flow.json", "--id", "r"]).json(DONE), first);
+    project.cli(&["run", "flow.json", "--id", "other"]).refused("invalid_input");
+    project.cli(&["show", "other"]).refused("not_found");
+}
+
+#[test]
+fn links_point_to_the_public_url() {
+    let mut project = Project::new();
+    let steps = json!([{ "id": "ask", "wait": { "notify": [echo("tell")] } }]);
+    let run = project.env("WASMSTEP_PUBLIC_URL", "https://flows.example.com").run(steps, json!({})).json(SUSPENDED);
+    assert!(
+        run["steps"]["ask/tell"]["payload"]["url"].as_str().unwrap().starts_with("https://flows.example.com/answer/")
+    );
+}
+
+#[test]
 fn a_backup_is_a_store() {
     let project = Project::new();
     project.run(json!([{ "id": "ask", "wait": {} }]), json!({})).json(SUSPENDED);

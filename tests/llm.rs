@@ -93,6 +93,15 @@ fn structured_output_is_asked_for_again_with_the_reason_and_loses_unlisted_keys(
 }
 
 #[test]
+fn the_reason_outlasts_a_busy_server() {
+    let site = server([says("1"), error(503, "busy", "later"), says("true")]);
+    let mut node = node(&site.url, json!({}));
+    (node["output"], node["retry"]["attempts"]) = (json!({ "type": "boolean" }), 3.into());
+    assert_eq!(run(node).json(DONE)["result"], true);
+    assert!(site.received()[2].json()["messages"].to_string().contains("was refused"));
+}
+
+#[test]
 fn a_model_is_told_the_choices_and_may_name_one_bare() {
     for answer in [r#"{"final_answer":"yes"}"#, "yes"] {
         let site = server([says(answer)]);

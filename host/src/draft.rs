@@ -19,6 +19,7 @@ impl Draft {
     }
 
     /// Takes the place of any file of its name.
+    #[cfg(any(feature = "cli", feature = "oci"))]
     pub(crate) fn replace(self) -> io::Result<()> {
         self.finish(|file, to| Ok(file.persist(to)?))
     }

@@ -51,8 +51,10 @@ pub struct Context {
     pub(crate) tape: Option<Arc<[u8]>>,
     /// The request that a person last approved during this try, as they saw it.
     pub(crate) approved: Option<Json>,
-    /// Why the previous try failed.
-    pub(crate) last_failure: Option<(FailureCode, String)>,
+    /// Why an output was last refused, if one of an earlier try was.
+    pub(crate) refusal: Option<String>,
+    /// Whether it is inside a `notify`, and so may know the link that answers a wait.
+    pub(crate) knows_link: bool,
 }
 
 impl Context {
@@ -71,7 +73,8 @@ impl Context {
             results: Vec::new(),
             tape: None,
             approved: None,
-            last_failure: None,
+            refusal: None,
+            knows_link: false,
         }
     }
 

@@ -167,6 +167,15 @@ async fn the_log_has_what_the_plugin_printed_and_nothing_else_of_the_run() {
     assert!(platform.messages("other").await.is_empty());
 }
 
+#[tokio::test]
+async fn the_log_has_nothing_of_a_plugin_that_knows_a_link() {
+    let platform = Platform::new(json!([{ "id": "ask", "wait": { "notify": [plugin_node()] } }]), json!({})).await;
+    platform.upload("export default (ctx) => { console.log(ctx.input.url); throw ctx.input.url }").await.unwrap();
+    let run = platform.run(json!({})).await;
+    let events = platform.host.events(&run.run_id).await.unwrap();
+    assert!(format!("{events:?}").contains("/answer/") && platform.messages("acme").await.is_empty());
+}
+
 async fn stored_bytes(store: &dyn Store, keys_with: &str) -> usize {
     let mut bytes = 0;
     for key in store.keys("").await.unwrap().iter().filter(|key| key.contains(keys_with)) {

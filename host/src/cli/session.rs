@@ -9,6 +9,7 @@ use anyhow::{Context as _, Result};
 use super::backend::{Backend, Client, Local, Remote};
 use super::output::Output;
 use super::progress::Progress;
+use super::serve::parse_public_url;
 use crate::{ErrorCode, Host, HostBuilder, MemoryStore, PostgresStore, Source, SqliteStore, Store, Workflow};
 
 const DEFAULT_DB: &str = ".wasmstep/state.db";
@@ -92,7 +93,12 @@ impl Session {
     /// What every host of this program has in common.
     pub(super) fn host_builder(&self, store: Arc<dyn Store>) -> Result<HostBuilder> {
         let program = std::env::current_exe().context("cannot find this program, which compiles the steps")?;
-        Ok(Host::builder_on(store).compiler(program).secrets_from_env())
+        let host = Host::builder_on(store).compiler(program).secrets_from_env();
+        // A command can open a wait whose link a server on the same store has to answer.
+        let Some(url) = variable("WASMSTEP_PUBLIC_URL").filter(|url| !url.trim().is_empty()) else { return Ok(host) };
+        let url = parse_public_url(&url)
+            .map_err(|why| ErrorCode::InvalidInput.because(format!("WASMSTEP_PUBLIC_URL: {why}")))?;
+        Ok(host.public_url(&url))
     }
 
     /// A host that drives only the runs that it is asked to, and shows what they do.

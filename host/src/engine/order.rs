@@ -32,6 +32,8 @@ pub(crate) struct NewRun {
     pub(crate) start: Start,
     /// Whether the host made the run's id up, so that no run can have it yet.
     pub(crate) has_new_id: bool,
+    /// Why its input is refused, unless this only repeats a start that an earlier version took.
+    pub(crate) misfit: Option<crate::Error>,
 }
 
 /// An order that can travel to another host.

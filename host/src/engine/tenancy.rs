@@ -169,6 +169,10 @@ impl Tenancy {
         step: &Step,
         mut execution: Execution,
     ) -> Result<Outcome> {
+        // Those who may read the log may not answer a wait.
+        if execution.context.knows_link {
+            return Ok(judge(step, self.try_plugin(name, step, execution).await?));
+        }
         let plugin = Arc::<str>::from(name);
         let (tenancy, printer, to_run) = (self.clone(), plugin.clone(), execution.reporter.run.clone());
         execution.reporter.run = Arc::new(move |report| {

@@ -113,17 +113,19 @@ impl<'h, Kind> Call<'h, Kind> {
     async fn begin(&self, workflow: Workflow, input: Json, tenant: Option<Arc<str>>, legacy: Legacy) -> Result<Run> {
         self.run.iter().try_for_each(|id| check_name("run id", id))?;
         check_size("input", &input)?;
-        if let plan::Kind::Workflow { input: schemas, .. } = &workflow.plan().node(ROOT).kind {
-            schemas.check(&input).map_err(|problem| {
-                ErrorCode::InvalidInput.because(format!("the input misses the schema of {}: {problem}", workflow.id()))
-            })?;
-        }
+        let problem = match &workflow.plan().node(ROOT).kind {
+            plan::Kind::Workflow { input: schemas, .. } => schemas.check(&input).err(),
+            _ => None,
+        };
+        let misfit = problem.map(|problem| {
+            ErrorCode::InvalidInput.because(format!("the input misses the schema of {}: {problem}", workflow.id()))
+        });
         let plugins = match &tenant {
             Some(tenant) => self.host.engine.tenants.open(tenant).await?.live_versions(workflow.plan()),
             None => Default::default(),
         };
         let start = run::Start { input, seed: rand::random(), tenant, plugins, legacy };
-        self.submit(Order::Start(Arc::new(NewRun { workflow, start, has_new_id: self.run.is_none() }))).await
+        self.submit(Order::Start(Arc::new(NewRun { workflow, start, has_new_id: self.run.is_none(), misfit }))).await
     }
 }
 
@@ -235,12 +237,12 @@ impl Call<'_, Retry> {
         }
         let mut legacy = survey.legacy(&machine, from.as_deref())?;
         let workflow = match workflow {
-            Some(workflow) => {
-                legacy.fit_to(workflow.plan());
-                workflow.clone()
-            }
+            Some(workflow) => workflow.clone(),
             None => engine.stored_workflow(machine.version()).await?,
         };
+        if workflow.version() != machine.version() {
+            legacy.fit_to(workflow.plan());
+        }
         self.begin(workflow, machine.start().input.clone(), machine.start().tenant.clone(), legacy).await
     }
 }

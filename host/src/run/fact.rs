@@ -86,7 +86,8 @@ pub(crate) struct Start {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Legacy {
     pub(crate) run_id: Option<Arc<str>>,
-    /// Also one for each element of a `foreach`, such as `each[2]`, of which only the `input` counts.
+    /// Also, under `each?`, the list of a `foreach` or the first node of the arm that a `branch` took, and under
+    /// `each[2]` an element, of which only the `input` counts.
     pub(crate) results: BTreeMap<Path, Reused>,
     pub(crate) keys: BTreeMap<Path, [u8; 16]>,
 }

@@ -1,9 +1,10 @@
 //! What a retry keeps of the run that it repeats.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::fact::{Answered, Legacy, Reused, Standing};
-use super::{EventKind, Handed, Happening, History, Machine, Status, StepKind};
+use super::{Composition, EventKind, Handed, Happening, History, Machine, Status, StepKind};
+use crate::json::JsonKind;
 use crate::step::{Path, without_indexes};
 use crate::workflow::plan::{Kind, Plan, Suspend};
 use crate::{Digest, ErrorCode, Json, Result};
@@ -15,6 +16,8 @@ pub(crate) struct Survey {
     nodes: HashMap<Path, Seen>,
     /// The elements of each `foreach`.
     lists: HashMap<Path, Vec<Digest>>,
+    /// The list of each `foreach`, and for each `branch` the id of the first node that it ran, if any.
+    choices: HashMap<Path, Json>,
 }
 
 struct Seen {
@@ -30,12 +33,21 @@ impl Survey {
         let event = &happening.event;
         if let Some(path) = event.step.clone().filter(|_| !event.knows_link) {
             let seen = |kind| Seen { kind, began: event.seq, ended: u64::MAX, answered_wait: None };
+            if let Some((owner, id)) = path.rsplit_once('/')
+                && let Some(choice) = self.choices.get_mut(owner).filter(|choice| choice.kind() == JsonKind::Null)
+            {
+                *choice = Json::of(id);
+            }
             match &event.kind {
                 EventKind::StepStart { kind } => drop(self.nodes.insert(path, seen(Some(*kind)))),
-                EventKind::CompositionEnter { .. } => drop(self.nodes.insert(path, seen(None))),
+                EventKind::CompositionEnter { kind, .. } => {
+                    self.choices.extend((*kind == Composition::Conditional).then(|| (path.clone(), Json::null())));
+                    self.nodes.insert(path, seen(None));
+                }
                 EventKind::ForeachList { .. } => {
                     let list = happening.value.as_ref().map_or_else(Json::null, Handed::value);
-                    self.lists.insert(path, list.elements().map(|element| digest(&element)).collect());
+                    self.lists.insert(path.clone(), list.elements().map(|element| digest(&element)).collect());
+                    self.choices.insert(path, list);
                 }
                 EventKind::StepEnd { .. } | EventKind::CompositionExit { .. } => {
                     self.nodes.entry(path).and_modify(|seen| seen.ended = event.seq);
@@ -61,10 +73,21 @@ impl Survey {
             return Err(ErrorCode::InvalidInput.because(message));
         }
         let failed = run.error.as_ref().map(|error| &*error.step);
-        let from = from.or(failed);
+        let (named, from) = (from, from.or(failed));
         let (unwound_at, undone) = machine.undone();
         let cut = from.and_then(|from| self.nodes.get(from)).map_or(u64::MAX, |seen| seen.ended).min(unwound_at);
-        let undone: HashSet<&str> = undone.iter().map(|path| &**path).collect();
+        let mut undone: HashSet<&str> = undone.iter().map(|path| &**path).collect();
+        for node in self.undone_in_part(unwound_at, &undone) {
+            if named.is_none() {
+                let message = format!(
+                    "the undo of {node} failed halfway, so its result may or may not stand; name the step to go again \
+                     from, which is {node} to run it again, or a later one to keep its result"
+                );
+                return Err(ErrorCode::InvalidInput.because(message));
+            }
+            undone.extend(lineage(node).any(|it| Some(it) == named).then_some(node));
+        }
+        let goes_again = |path| lineage(path).any(|node| [from, failed].contains(&Some(node)));
         let mut legacy = Legacy { run_id: Some(run.run_id.clone()), ..Legacy::default() };
         for (path, _) in self.nodes.iter().filter(|(_, seen)| seen.kind.is_some() && seen.began <= cut) {
             legacy.results.extend(lineage(path).filter_map(|node| self.element(node, path)));
@@ -73,15 +96,38 @@ impl Survey {
                 // Where it runs again its request may have got through, and only its key keeps that from counting twice.
                 legacy.keys.insert(path.clone(), machine.idempotency_key(path));
             }
-            if !lineage(path).any(|node| [from, failed].contains(&Some(node))) {
+            if !goes_again(path) {
                 let standing = if is_undone { Standing::Void } else { Standing::Good };
                 legacy.results.extend(self.result(path, standing).map(|result| (path.clone(), result)));
+            }
+        }
+        for (path, choice) in &self.choices {
+            // A `branch` that ran no node and did not succeed may not have got through its conditions.
+            let is_made = choice.kind() != JsonKind::Null || self.history.steps[path].status == Status::Success;
+            if is_made && self.nodes[path].began <= cut && !goes_again(path) {
+                let choice =
+                    Reused { input: None, standing: Standing::Good, result: Ok(choice.clone()), answered: None };
+                legacy.results.insert(choice_of(path), choice);
             }
         }
         if from == failed {
             self.inherit(machine, &mut legacy);
         }
         Ok(legacy)
+    }
+
+    /// The nodes whose undo failed after one of its steps had succeeded.
+    fn undone_in_part(&self, unwound_at: u64, undone: &HashSet<&str>) -> BTreeSet<&str> {
+        let is_earlier = |node: &&str| self.nodes.get(*node).is_some_and(|seen| seen.began <= unwound_at);
+        let steps = self.nodes.iter().filter(|(path, seen)| {
+            seen.began > unwound_at
+                && seen.kind == Some(StepKind::Run)
+                && self.history.steps[*path].status == Status::Success
+        });
+        steps
+            .filter_map(|(path, _)| lineage(path).filter(is_earlier).last())
+            .filter(|node| !undone.contains(node))
+            .collect()
     }
 
     fn result(&self, path: &Path, standing: Standing) -> Option<Reused> {
@@ -120,8 +166,10 @@ impl Survey {
 }
 
 impl Legacy {
-    /// Has those steps run again whose results miss their schemas in this version.
+    /// For another version: has every list and arm chosen anew, and those steps run again whose results miss
+    /// their schemas.
     pub(crate) fn fit_to(&mut self, plan: &Plan) {
+        self.results.retain(|path, _| !path.ends_with('?'));
         let nodes: HashMap<_, _> = plan.paths().into_iter().collect();
         for (path, reused) in &mut self.results {
             let schemas = match nodes.get(&without_indexes(path)).map(|id| &plan.node(*id).kind) {
@@ -137,6 +185,10 @@ impl Legacy {
             }
         }
     }
+}
+
+pub(super) fn choice_of(node: &str) -> Path {
+    format!("{node}?").into()
 }
 
 pub(super) fn digest(value: &Json) -> Digest {

@@ -167,7 +167,7 @@ fn local_url(address: SocketAddr) -> String {
     }
 }
 
-fn parse_public_url(text: &str) -> Result<String, &'static str> {
+pub(super) fn parse_public_url(text: &str) -> Result<String, &'static str> {
     let url = url::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.filter(|url| url.query().is_none() && url.fragment().is_none());
     url.map(String::from).ok_or("write a URL with its scheme and no query, such as https://flows.example.com")

@@ -27,6 +27,7 @@ impl Driver {
 
     async fn start(&mut self, new: &NewRun) -> Result<()> {
         if self.row.is_none() && self.setting.is_none() {
+            new.misfit.clone().map_or(Ok(()), Err)?;
             let started = Fact::Started(Box::new(new.start.clone()));
             return self.set_going(Some(started), Some(new.workflow.clone())).await;
         }

@@ -41,12 +41,16 @@ impl Machine {
     /// Starts a node whose input is settled.
     fn begin(&mut self, path: &Path) {
         let plan = self.plan.clone();
-        let frame = self.frame_mut(path);
-        let (id, node) = (frame.node, plan.node(frame.node));
-        if is_sealed(node) {
+        let id = self.frame(path).node;
+        let node = plan.node(id);
+        if let Some(sees) = node.step().and_then(|step| step.sees.as_ref()) {
+            // An answer is the result of the wait before, so a sealed step gets it only if it may see that.
+            let sees_answer = self.node_before(path).is_some_and(|wait| sees.contains(&wait.id));
+            let frame = self.frame_mut(path);
             frame.input.seal();
+            frame.resume_data.take_if(|_| !sees_answer);
         }
-        let (input, scope) = (frame.input.clone(), frame.scope);
+        let (input, scope) = (self.frame(path).input.clone(), self.frame(path).scope);
         self.announce(path);
         let has_payload = matches!(&node.kind, Kind::Wait(wait) if wait.payload.is_some());
         if !has_payload && self.reuse(path, &Json::null()) {
@@ -59,8 +63,14 @@ impl Machine {
             Kind::Workflow { input, .. } if id != ROOT && !input.is_empty() => self.ask(path, Question::InputFits),
             Kind::Workflow { .. } => self.enter_file(path),
             Kind::Parallel(members) => self.fan_out(path, members.len()),
-            Kind::Foreach { .. } => self.ask(path, Question::Items),
-            Kind::Branch { .. } => self.try_arm(path, 0),
+            Kind::Foreach { .. } => match self.recall(path) {
+                Some(items) => self.spread(path, &items),
+                None => self.ask(path, Question::Items),
+            },
+            Kind::Branch { arms, otherwise } => match self.recall_arm(path, arms, otherwise) {
+                Some(arm) if arm < arms.len() => self.open_inner_lane(path, ListName::Arm(arm as u32)),
+                none => self.try_arm(path, none.unwrap_or(0) as u32),
+            },
             Kind::Loop(_) => {
                 let (output, results) = (Json::null(), Results::default());
                 let rounds = Rounds { finished: 0, collected: Vec::new(), output, results, next_input: input };
@@ -71,6 +81,13 @@ impl Machine {
             Kind::Wait(_) if has_payload => self.ask(path, Question::Payload),
             Kind::Wait(_) => self.suspend(path, Json::null()),
         }
+    }
+
+    fn node_before(&self, path: &Path) -> Option<&Node> {
+        let (owner, index) = self.frame(path).parent.as_ref()?;
+        let Frame { node, lanes, .. } = self.frame(owner);
+        let Lane { list, position, .. } = lanes.get(index)?;
+        Some(self.plan.node(list.of(self.plan.node(*node))[position.checked_sub(1)? as usize]))
     }
 
     /// Goes on with the value of the frame's task.
@@ -109,7 +126,9 @@ impl Machine {
         let tries = &mut self.frame_mut(path).tries;
         tries.failed += 1;
         (tries.tape, tries.approved) = (None, None);
-        tries.last_failure = Some((failure.code, failure.message.clone()));
+        if failure.code == FailureCode::InvalidOutput {
+            tries.refusal = Some(failure.message.clone());
+        }
         let attempt = tries.failed;
         self.emit(path, || EventKind::StepRetry { attempt, error: failure, retry_at }, || None);
         self.set_phase(path, Phase::BackingOff);
@@ -241,7 +260,7 @@ impl Machine {
         };
         match next {
             Some(next) => {
-                let resume_data = (answered && takes_answer(next, &node.id)).then_some(output);
+                let resume_data = (answered && takes_answer(next)).then_some(output);
                 self.reach_current(owner, *index, input, resume_data);
             }
             None => {
@@ -350,11 +369,10 @@ fn is_sealed(node: &Node) -> bool {
     node.step().is_some_and(|step| step.sees.is_some())
 }
 
-/// Whether a node gets the answer to the wait before it. An answer is that wait's result, so a sealed step
-/// gets it only if it may see that.
-fn takes_answer(node: &Node, wait: &Arc<str>) -> bool {
+/// Whether a node gets the answer to the wait before it.
+fn takes_answer(node: &Node) -> bool {
     match &node.kind {
-        Kind::Step(step) => step.suspend.is_none() && step.sees.as_ref().is_none_or(|sees| sees.contains(wait)),
+        Kind::Step(step) => step.suspend.is_none(),
         Kind::Branch { .. } => true,
         _ => false,
     }

@@ -10,7 +10,7 @@ use crate::run::handoff::Handed;
 use crate::step::{Path, Results};
 use crate::workflow::plan::{Kind, Node, NodeId};
 use crate::workflow::schema::Schemas;
-use crate::{FailureCode, Json, Millis};
+use crate::{Json, Millis};
 
 /// A node that has been reached and has not ended.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -122,7 +122,7 @@ pub(super) enum Closure {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Tries {
     pub(super) failed: u32,
-    pub(super) last_failure: Option<(FailureCode, String)>,
+    pub(super) refusal: Option<String>,
     pub(super) suspend_payload: Option<Json>,
     pub(super) tape: Option<Arc<[u8]>>,
     pub(super) approved: Option<Json>,

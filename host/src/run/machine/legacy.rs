@@ -6,9 +6,9 @@ use crate::Json;
 use crate::run::EventKind;
 use crate::run::fact::{Answered, Legacy, Standing};
 use crate::run::handoff::Handed;
-use crate::run::reuse::digest;
+use crate::run::reuse::{choice_of, digest};
 use crate::step::Path;
-use crate::workflow::plan::{Kind, Step, Suspend};
+use crate::workflow::plan::{Arm, Kind, List, Step, Suspend};
 
 impl Machine {
     /// Ends a step as it ended before, if that result still holds. `payload` is what a `wait` would show.
@@ -41,6 +41,20 @@ impl Machine {
             Err(failure) => self.fail(path, failure),
         }
         true
+    }
+
+    /// What a `foreach` or `branch` settled on before, unless something has turned out differently since.
+    pub(super) fn recall(&mut self, path: &Path) -> Option<Json> {
+        let results = &mut self.state.start.legacy.results;
+        let before = if results.is_empty() { None } else { results.remove(&choice_of(path)) }?;
+        before.result.ok().filter(|_| before.standing == Standing::Good && !self.state.has_diverged)
+    }
+
+    /// The arm that was taken before. The one past the last stands for `otherwise`, even where that is empty.
+    pub(super) fn recall_arm(&mut self, path: &Path, arms: &[Arm], otherwise: &List) -> Option<usize> {
+        let first: Option<String> = self.recall(path)?.to().ok()?;
+        let begins_so = |list: &List| list.first().map(|id| &*self.plan.node(*id).id) == first.as_deref();
+        arms.iter().map(|arm| &arm.body).chain([otherwise]).position(begins_so)
     }
 
     /// Notes it if a step that ran again has given something else than before.

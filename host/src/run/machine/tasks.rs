@@ -81,7 +81,8 @@ impl Machine {
             results,
             tape: frame.tries.tape.clone(),
             approved: frame.tries.approved.clone(),
-            last_failure: frame.tries.last_failure.clone(),
+            refusal: frame.tries.refusal.clone(),
+            knows_link: frame.knows_link,
         }
     }
 }

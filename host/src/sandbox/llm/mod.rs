@@ -103,10 +103,8 @@ fn endpoint(base: &str) -> Result<Target, String> {
 
 fn messages(llm: &Llm, prompt: Option<Json>, execution: &Execution) -> Result<Vec<Json>, StepError> {
     let said = |role: &str, content: &str| Json::of(&json!({ "role": role, "content": content }));
-    let correction = match &execution.context.last_failure {
-        Some((FailureCode::InvalidOutput, why)) => Some(format!("Your last answer was refused: {why}\nAnswer again.")),
-        _ => None,
-    };
+    let correction =
+        execution.context.refusal.as_ref().map(|why| format!("Your last answer was refused: {why}\nAnswer again."));
     let mut messages = Vec::from_iter(llm.system.as_ref().map(|system| said("system", system)));
     if llm.messages.is_some() {
         let given = prompt.filter(|list| list.kind() == JsonKind::Array && list.as_str() != "[]");
