@@ -241,7 +241,7 @@ impl Call<'_, Retry> {
             None => engine.stored_workflow(machine.version()).await?,
         };
         if workflow.version() != machine.version() {
-            legacy.fit_to(workflow.plan());
+            legacy.fit_to(machine.plan(), workflow.plan());
         }
         self.begin(workflow, machine.start().input.clone(), machine.start().tenant.clone(), legacy).await
     }

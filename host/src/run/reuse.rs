@@ -7,6 +7,7 @@ use super::{Composition, EventKind, Handed, Happening, History, Machine, Status,
 use crate::json::JsonKind;
 use crate::step::{Path, without_indexes};
 use crate::workflow::plan::{Kind, Plan, Suspend};
+use crate::workflow::schema::Schemas;
 use crate::{Digest, ErrorCode, Json, Result};
 
 /// Gathers from a finished run's events what a retry has to know.
@@ -35,6 +36,7 @@ impl Survey {
             let seen = |kind| Seen { kind, began: event.seq, ended: u64::MAX, answered_wait: None };
             if let Some((owner, id)) = path.rsplit_once('/')
                 && let Some(choice) = self.choices.get_mut(owner).filter(|choice| choice.kind() == JsonKind::Null)
+                && self.nodes[owner].ended == u64::MAX
             {
                 *choice = Json::of(id);
             }
@@ -111,7 +113,7 @@ impl Survey {
             }
         }
         if from == failed {
-            self.inherit(machine, &mut legacy);
+            self.inherit(machine, named, &mut legacy);
         }
         Ok(legacy)
     }
@@ -153,9 +155,9 @@ impl Survey {
     }
 
     /// Passes on what the run, if it was a retry itself, had been left and did not get to.
-    fn inherit(&self, machine: &Machine, legacy: &mut Legacy) {
+    fn inherit(&self, machine: &Machine, named: Option<&str>, legacy: &mut Legacy) {
         let Legacy { results, keys, .. } = &machine.start().legacy;
-        for (path, reused) in results {
+        for (path, reused) in results.iter().filter(|(path, _)| !lineage(path).any(|node| Some(node) == named)) {
             let is_stale = reused.standing == Standing::Good && machine.has_diverged();
             let standing = if is_stale { Standing::Stale } else { reused.standing };
             legacy.results.entry(path.clone()).or_insert_with(|| Reused { standing, ..reused.clone() });
@@ -166,21 +168,25 @@ impl Survey {
 }
 
 impl Legacy {
-    /// For another version: has every list and arm chosen anew, and those steps run again whose results miss
-    /// their schemas.
-    pub(crate) fn fit_to(&mut self, plan: &Plan) {
-        self.results.retain(|path, _| !path.ends_with('?'));
-        let nodes: HashMap<_, _> = plan.paths().into_iter().collect();
+    /// For another version: has every list and arm chosen anew, and those steps run again that are now of another
+    /// kind, or whose results miss their schemas.
+    pub(crate) fn fit_to(&mut self, before: &Plan, plan: &Plan) {
+        let [old, new] = [before, plan].map(|plan| HashMap::<_, _>::from_iter(plan.paths()));
         for (path, reused) in &mut self.results {
-            let schemas = match nodes.get(&without_indexes(path)).map(|id| &plan.node(*id).kind) {
-                Some(Kind::Wait(wait)) => &wait.answer,
-                Some(Kind::Step(step)) if reused.answered.is_some() && step.suspend == Some(Suspend::Next) => {
-                    &step.answer
+            let plain = without_indexes(path);
+            let (was, is) =
+                (old.get(&plain).map(|id| &before.node(*id).kind), new.get(&plain).map(|id| &plan.node(*id).kind));
+            let fits = |schemas: &Schemas| reused.result.iter().all(|result| schemas.check(result).is_ok());
+            let holds = match (was, is) {
+                (Some(Kind::Wait(_)), Some(Kind::Wait(wait))) => fits(&wait.answer),
+                (Some(Kind::Step(was)), Some(Kind::Step(step))) if was.suspend == step.suspend => {
+                    let is_answer = reused.answered.is_some() && step.suspend == Some(Suspend::Next);
+                    fits(if is_answer { &step.answer } else { &step.output })
                 }
-                Some(Kind::Step(step)) => &step.output,
-                _ => continue,
+                (Some(Kind::Sleep(_)), Some(Kind::Sleep(_))) => true,
+                _ => false,
             };
-            if reused.result.as_ref().is_ok_and(|result| schemas.check(result).is_err()) {
+            if !holds {
                 reused.standing = Standing::Void;
             }
         }

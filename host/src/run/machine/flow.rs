@@ -68,7 +68,7 @@ impl Machine {
                 None => self.ask(path, Question::Items),
             },
             Kind::Branch { arms, otherwise } => match self.recall_arm(path, arms, otherwise) {
-                Some(arm) if arm < arms.len() => self.open_inner_lane(path, ListName::Arm(arm as u32)),
+                Some(arm) if arm < arms.len() => self.take_arm(path, ListName::Arm(arm as u32)),
                 none => self.try_arm(path, none.unwrap_or(0) as u32),
             },
             Kind::Loop(_) => {
@@ -111,7 +111,7 @@ impl Machine {
             Question::InputFits => self.enter_file(path),
             Question::OutputFits(output) => self.succeed(path, output, false),
             Question::Items => self.spread(path, &value),
-            Question::When(arm) if value.is_truthy() => self.open_inner_lane(path, ListName::Arm(arm)),
+            Question::When(arm) if value.is_truthy() => self.take_arm(path, ListName::Arm(arm)),
             Question::When(arm) => self.try_arm(path, arm + 1),
             Question::Until => self.judge_round(path, value.is_truthy()),
             Question::WakeTime => self.sleep(path, value.to().unwrap_or(0)),
@@ -150,9 +150,21 @@ impl Machine {
     fn try_arm(&mut self, path: &Path, arm: u32) {
         match &self.plan.node(self.frame(path).node).kind {
             Kind::Branch { arms, .. } if (arm as usize) < arms.len() => self.ask(path, Question::When(arm)),
-            Kind::Branch { otherwise, .. } if !otherwise.is_empty() => self.open_inner_lane(path, ListName::Otherwise),
-            _ => self.succeed(path, Json::null(), false),
+            _ => self.take_arm(path, ListName::Otherwise),
         }
+    }
+
+    /// Runs one of a branch's lists on the branch's own input, in its own scope.
+    fn take_arm(&mut self, path: &Path, list: ListName) {
+        let plan = self.plan.clone();
+        let first = list.of(plan.node(self.frame(path).node)).first().map(|id| &plan.node(*id).id);
+        self.compare_choice(path, || Json::of(&first));
+        if first.is_none() {
+            return self.succeed(path, Json::null(), false);
+        }
+        self.set_phase(path, Phase::Running);
+        let Frame { input, scope, .. } = self.frame(path);
+        self.open_lane(path, list, input.clone(), *scope);
     }
 
     fn begin_round(&mut self, path: &Path, mut rounds: Box<Rounds>) {
@@ -187,13 +199,6 @@ impl Machine {
         let message =
             format!("`until` was still false after {} rounds; raise `max`, or set `exhausted: continue`", repeat.max);
         self.fail(path, Failure { code: FailureCode::LoopExhausted, message, step: path.clone() });
-    }
-
-    /// Runs one of the node's lists on the node's own input, in the node's own scope.
-    fn open_inner_lane(&mut self, path: &Path, list: ListName) {
-        self.set_phase(path, Phase::Running);
-        let Frame { input, scope, .. } = self.frame(path);
-        self.open_lane(path, list, input.clone(), *scope);
     }
 
     /// Runs one of the node's lists in a scope of its own.
@@ -234,7 +239,7 @@ impl Machine {
     pub(super) fn succeed(&mut self, path: &Path, output: Json, answered: bool) {
         let plan = self.plan.clone();
         let output = self.frame(path).input.share(output);
-        self.compare_output(path, &output);
+        self.compare_output(path, Some(&output));
         let ending = Ending::Success(output.clone());
         let phase = self.conclude(path, &ending);
         let frame = self.state.frames.remove(path).expect("the frame is under way");
@@ -292,6 +297,7 @@ impl Machine {
         let frame = self.frame(path);
         if phase.is_announced() && !self.plan.node(frame.node).on_error.is_empty() {
             let (input, scope) = (frame.input.with_error(&failure), frame.scope);
+            self.compare_output(&failure.step, None);
             self.set_phase(path, Phase::Mending);
             return self.open_lane(path, ListName::OnError, input, scope);
         }
@@ -348,7 +354,7 @@ impl Machine {
 }
 
 /// Which kind of step a node is, or else which kind of composition.
-pub(super) fn shape(node: &Node) -> Result<StepKind, Composition> {
+fn shape(node: &Node) -> Result<StepKind, Composition> {
     match node.kind {
         Kind::Step(_) => Ok(StepKind::Run),
         Kind::Wait(_) => Ok(StepKind::Wait),

@@ -1,7 +1,6 @@
 //! Which results of the run that it repeats a retry takes as its own.
 
 use super::Machine;
-use super::flow::shape;
 use crate::Json;
 use crate::run::EventKind;
 use crate::run::fact::{Answered, Legacy, Standing};
@@ -26,10 +25,11 @@ impl Machine {
         let is_stale = (self.state.has_diverged || reused.standing == Standing::Stale)
             && (hands_answer_on || !node.step().is_some_and(Step::may_change_anything));
         let Legacy { results, keys, .. } = &mut self.state.start.legacy;
-        if shows_other_data || is_stale || shape(node).is_err() {
+        if shows_other_data || is_stale {
             reused.standing = Standing::Void;
             results.insert(path.clone(), reused);
             keys.remove(path);
+            self.state.has_diverged |= shows_other_data;
             return false;
         }
         results.remove(path);
@@ -45,9 +45,9 @@ impl Machine {
 
     /// What a `foreach` or `branch` settled on before, unless something has turned out differently since.
     pub(super) fn recall(&mut self, path: &Path) -> Option<Json> {
-        let results = &mut self.state.start.legacy.results;
-        let before = if results.is_empty() { None } else { results.remove(&choice_of(path)) }?;
-        before.result.ok().filter(|_| before.standing == Standing::Good && !self.state.has_diverged)
+        let results = &self.state.start.legacy.results;
+        let before = if results.is_empty() { None } else { results.get(&choice_of(path)) }?;
+        before.result.clone().ok().filter(|_| before.standing == Standing::Good && !self.state.has_diverged)
     }
 
     /// The arm that was taken before. The one past the last stands for `otherwise`, even where that is empty.
@@ -57,10 +57,22 @@ impl Machine {
         arms.iter().map(|arm| &arm.body).chain([otherwise]).position(begins_so)
     }
 
-    /// Notes it if a step that ran again has given something else than before.
-    pub(super) fn compare_output(&mut self, path: &Path, output: &Json) {
-        if let Some(before) = self.state.start.legacy.results.remove(path) {
-            self.state.has_diverged |= before.result.as_ref().ok() != Some(output);
+    /// Notes it if a step that ran again has given something else than before, or has failed in its place.
+    pub(super) fn compare_output(&mut self, path: &Path, output: Option<&Json>) {
+        let results = &mut self.state.start.legacy.results;
+        if let Some(before) = results.get(path) {
+            self.state.has_diverged |= before.result.as_ref().ok() != output;
+            // A failure leaves the comparison open for the next retry.
+            if output.is_some() {
+                results.remove(path);
+            }
+        }
+    }
+
+    /// Notes it if a `foreach` has another list than before, or a `branch` begins with another node.
+    pub(super) fn compare_choice(&mut self, path: &Path, choice: impl FnOnce() -> Json) {
+        if !self.state.start.legacy.results.is_empty() {
+            self.compare_output(&choice_of(path), Some(&choice()));
         }
     }
 
