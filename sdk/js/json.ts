@@ -1,4 +1,5 @@
 /** JSON as scripts have it: integers keep every digit, and nothing is silently turned into something else. */
+import { opaqueKind, withArticle } from "./opaque.ts";
 
 /** Any integer beyond 2^53 has this many digits. A reviver is slow, so text without them is spared one. */
 const MANY_DIGITS = /\d{16}/;
@@ -39,9 +40,6 @@ function unfit(value: unknown): string | undefined {
   if (typeof value === "function" || typeof value === "symbol") return `a ${typeof value}`;
   if (typeof value !== "object" || value === null || Array.isArray(value)) return undefined;
   if ([Number, String, Boolean].some((type) => value instanceof type)) return undefined;
-  const kind = Object.prototype.toString.call(value).slice("[object ".length, -1);
-  if (kind === "Object") return undefined;
-  // A class may name itself. It is only refused when its keys do not show what it holds.
-  const hides = [Error, Map, Set].some((type) => value instanceof type) || ArrayBuffer.isView(value);
-  return hides || Object.keys(value).length === 0 ? `${/^[AEIO]/.test(kind) ? "an" : "a"} ${kind}` : undefined;
+  const kind = opaqueKind(value);
+  return kind === undefined ? undefined : withArticle(kind);
 }

@@ -1,4 +1,5 @@
 /** The rare cases of src/json. */
+import { opaqueKind, withArticle } from "../../../../sdk/js/opaque.ts";
 
 export const toBigInt = BigInt;
 export const isArray = Array.isArray;
@@ -19,11 +20,9 @@ export function toPlain(object: { toJSON?: unknown }, key: unknown): { value: un
   if (typeof value !== "object" || value === null) return { value };
   if (Array.isArray(value)) return { value };
   if (isBoxed(value)) return { value: value.valueOf() };
-  const kind = Object.prototype.toString.call(value).slice("[object ".length, -1);
-  // A class may name itself. It is only refused when its keys do not show what it holds.
-  const hides = [Error, Map, Set].some((type) => value instanceof type) || ArrayBuffer.isView(value);
-  if (kind === "Object" || !(hides || Object.keys(value).length === 0)) return { value };
-  return { unfit: `${/^[AEIO]/.test(kind) ? "an" : "a"} ${kind}${kind in REMEDIES ? ` (${REMEDIES[kind]})` : ""}` };
+  const kind = opaqueKind(value);
+  if (kind === undefined) return { value };
+  return { unfit: `${withArticle(kind)}${kind in REMEDIES ? ` (${REMEDIES[kind]})` : ""}` };
 }
 
 /** Such as `.items[2].price`. */

@@ -1,3 +1,5 @@
+import { type Pair, Pairs } from "../pairs.ts";
+
 export type HeadersInit = Iterable<readonly string[]> | Record<string, unknown>;
 
 function checkedName(name: unknown): string {
@@ -13,10 +15,11 @@ function checkedValue(name: string, value: unknown): string {
   return text;
 }
 
-export class Headers {
+export class Headers extends Pairs {
   #values = new Map<string, string[]>();
 
   constructor(init?: HeadersInit) {
+    super();
     const pairs = init && Symbol.iterator in init ? (init as Iterable<string[]>) : Object.entries(init ?? {});
     for (const [name, value] of pairs) this.append(name, value);
   }
@@ -46,28 +49,12 @@ export class Headers {
     this.#values.delete(checkedName(name));
   }
 
-  *entries(): Generator<[string, string]> {
+  *entries(): Generator<Pair> {
     for (const name of [...this.#values.keys()].sort()) {
       for (const value of name === "set-cookie" ? this.getSetCookie() : [this.get(name)]) {
         if (value !== null) yield [name, value];
       }
     }
-  }
-
-  keys(): Iterable<string> {
-    return this.entries().map(([name]) => name);
-  }
-
-  values(): Iterable<string> {
-    return this.entries().map(([, value]) => value);
-  }
-
-  forEach(callback: (value: string, name: string, headers: Headers) => void, self?: unknown): void {
-    for (const [name, value] of this) callback.call(self, value, name, this);
-  }
-
-  [Symbol.iterator](): Generator<[string, string]> {
-    return this.entries();
   }
 
   get [Symbol.toStringTag](): string {

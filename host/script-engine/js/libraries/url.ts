@@ -1,6 +1,5 @@
 /** `URL` and `URLSearchParams`. Rust does the parsing. */
-
-type Pair = [name: string, value: string];
+import { type Pair, Pairs } from "../pairs.ts";
 
 const SETTABLE = [
   "protocol",
@@ -35,7 +34,7 @@ function toPair(pair: Iterable<unknown>): Pair {
 /** Has the pairs stand for a URL's query: they are read from `search`, and written to `onChange`. */
 let follow: (params: URLSearchParams, search: string, onChange: (query: string) => void) => void;
 
-export class URLSearchParams {
+export class URLSearchParams extends Pairs {
   #pairs: Pair[];
   #onChange: ((query: string) => void) | undefined;
 
@@ -46,6 +45,7 @@ export class URLSearchParams {
   }
 
   constructor(init: unknown = "") {
+    super();
     if (Object(init) !== init) this.#pairs = host.parseQuery(text(init).replace(/^\?/, ""));
     else if (Symbol.iterator in (init as object)) this.#pairs = Array.from(init as Iterable<unknown[]>, toPair);
     else this.#pairs = Object.entries(init as object).map(toPair);
@@ -99,22 +99,6 @@ export class URLSearchParams {
 
   *entries(): Generator<Pair> {
     for (let index = 0; index < this.#pairs.length; index++) yield [...this.#pairs[index]];
-  }
-
-  keys(): Iterable<string> {
-    return this.entries().map(([name]) => name);
-  }
-
-  values(): Iterable<string> {
-    return this.entries().map(([, value]) => value);
-  }
-
-  forEach(callback: (value: string, name: string, params: URLSearchParams) => void, self?: unknown): void {
-    for (const [name, value] of this) callback.call(self, value, name, this);
-  }
-
-  [Symbol.iterator](): Generator<Pair> {
-    return this.entries();
   }
 
   toString(): string {
