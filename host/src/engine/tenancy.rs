@@ -81,20 +81,9 @@ impl Tenancy {
 
     /// Refuses a run that needs a secret that its tenant does not have.
     pub(super) async fn check(&self, steps: &[&Step]) -> Result<()> {
-        self.secrets(&*self.tenant().await?, steps).map(drop)
-    }
-
-    fn secrets(&self, tenant: &Tenant, steps: &[&Step]) -> Result<HashMap<String, String>> {
-        let mut names = BTreeSet::new();
-        for step in steps {
-            let rules = tenant.record.settings.http.iter().filter(|_| step.allow.tenant_http);
-            names.extend(secrets_of(step).chain(rules.flat_map(|rule| rule.secrets())));
-        }
-        let open = |name| match name {
-            SecretName::Tenant(name) => Some(self.engine.tenants.secret(tenant, &name).map(|value| (name, value))),
-            SecretName::Host(_) => None,
-        };
-        names.into_iter().filter_map(open).collect()
+        let tenant = self.tenant().await?;
+        let names = secret_names(&tenant, steps.iter().copied());
+        names.iter().try_for_each(|name| self.engine.tenants.secret(&tenant, name).map(drop))
     }
 
     /// Counts the run against its tenant's quotas, or refuses it.
@@ -136,9 +125,19 @@ impl Tenancy {
         if step.allow.tenant_http || secrets_of(step).next().is_some() || !step.allow.http.is_empty() {
             let tenant = self.tenant().await?;
             // Secrets are blanked out of replies, so a tenant could garble any step that was given them unasked.
-            let mut secrets = self.secrets(&tenant, &[step])?;
-            if let Action::Plugin(_) = step.action {
-                secrets.extend(plan.steps().flat_map(|other| self.secrets(&tenant, &[other]).unwrap_or_default()));
+            let needed = secret_names(&tenant, [step].into_iter());
+            let blanked = match step.action {
+                Action::Plugin(_) => secret_names(&tenant, plan.steps()),
+                _ => needed.clone(),
+            };
+            let mut secrets = HashMap::new();
+            for name in blanked {
+                match self.engine.tenants.secret(&tenant, &name) {
+                    Ok(value) => drop(secrets.insert(name, value)),
+                    Err(error) if needed.contains(&name) => return Err(error),
+                    // An undo goes ahead without the secrets of steps that will not run.
+                    Err(_) => {}
+                }
             }
             execution.secrets.tenant = Arc::new(secrets);
             if step.allow.tenant_http {
@@ -232,6 +231,16 @@ impl Tenancy {
             });
         }
     }
+}
+
+/// The tenant's secrets that these steps name, themselves or through the tenant's rules.
+fn secret_names<'p>(tenant: &Tenant, steps: impl Iterator<Item = &'p Step>) -> BTreeSet<String> {
+    let of_step = |step: &'p Step| {
+        let rules = tenant.record.settings.http.iter().filter(|_| step.allow.tenant_http);
+        secrets_of(step).chain(rules.flat_map(|rule| rule.secrets()))
+    };
+    let of_tenant = |name| if let SecretName::Tenant(name) = name { Some(name) } else { None };
+    steps.flat_map(of_step).filter_map(of_tenant).collect()
 }
 
 impl Drop for Tenancy {
