@@ -67,9 +67,9 @@ impl Machine {
                 Some(items) => self.spread(path, &items),
                 None => self.ask(path, Question::Items),
             },
-            Kind::Branch { arms, otherwise } => match self.recall_arm(path, arms, otherwise) {
-                Some(arm) if arm < arms.len() => self.take_arm(path, ListName::Arm(arm as u32)),
-                none => self.try_arm(path, none.unwrap_or(0) as u32),
+            Kind::Branch { arms, .. } => match self.recall_arm(path, arms.len()) {
+                Some(arm) => self.take_arm(path, arm),
+                None => self.try_arm(path, 0),
             },
             Kind::Loop(_) => {
                 let (output, results) = (Json::null(), Results::default());
@@ -156,15 +156,18 @@ impl Machine {
 
     /// Runs one of a branch's lists on the branch's own input, in its own scope.
     fn take_arm(&mut self, path: &Path, list: ListName) {
-        let plan = self.plan.clone();
-        let first = list.of(plan.node(self.frame(path).node)).first().map(|id| &plan.node(*id).id);
-        self.compare_choice(path, || Json::of(&first));
-        if first.is_none() {
+        self.compare_choice(path, |machine| Json::of(&machine.first_of(path, list)));
+        if self.first_of(path, list).is_none() {
             return self.succeed(path, Json::null(), false);
         }
         self.set_phase(path, Phase::Running);
         let Frame { input, scope, .. } = self.frame(path);
         self.open_lane(path, list, input.clone(), *scope);
+    }
+
+    /// The id of the first node in one of a node's lists.
+    pub(super) fn first_of(&self, path: &Path, list: ListName) -> Option<&str> {
+        list.of(self.plan.node(self.frame(path).node)).first().map(|id| &*self.plan.node(*id).id)
     }
 
     fn begin_round(&mut self, path: &Path, mut rounds: Box<Rounds>) {

@@ -23,7 +23,7 @@ impl Machine {
     }
 
     pub(super) fn spread(&mut self, path: &Path, items: &Json) {
-        self.compare_choice(path, || items.clone());
+        self.compare_choice(path, |_| items.clone());
         let gather = Gather { items: items.elements().collect(), ..Gather::default() };
         self.emit(
             path,

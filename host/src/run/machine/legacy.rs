@@ -1,13 +1,14 @@
 //! Which results of the run that it repeats a retry takes as its own.
 
 use super::Machine;
+use super::frame::ListName;
 use crate::Json;
 use crate::run::EventKind;
 use crate::run::fact::{Answered, Legacy, Standing};
 use crate::run::handoff::Handed;
 use crate::run::reuse::{choice_of, digest};
 use crate::step::Path;
-use crate::workflow::plan::{Arm, Kind, List, Step, Suspend};
+use crate::workflow::plan::{Kind, Step, Suspend};
 
 impl Machine {
     /// Ends a step as it ended before, if that result still holds. `payload` is what a `wait` would show.
@@ -44,17 +45,17 @@ impl Machine {
     }
 
     /// What a `foreach` or `branch` settled on before, unless something has turned out differently since.
-    pub(super) fn recall(&mut self, path: &Path) -> Option<Json> {
+    pub(super) fn recall(&self, path: &Path) -> Option<Json> {
         let results = &self.state.start.legacy.results;
         let before = if results.is_empty() { None } else { results.get(&choice_of(path)) }?;
         before.result.clone().ok().filter(|_| before.standing == Standing::Good && !self.state.has_diverged)
     }
 
-    /// The arm that was taken before. The one past the last stands for `otherwise`, even where that is empty.
-    pub(super) fn recall_arm(&mut self, path: &Path, arms: &[Arm], otherwise: &List) -> Option<usize> {
+    /// The arm that was taken before. That may be an `otherwise` with nothing in it.
+    pub(super) fn recall_arm(&self, path: &Path, arms: usize) -> Option<ListName> {
         let first: Option<String> = self.recall(path)?.to().ok()?;
-        let begins_so = |list: &List| list.first().map(|id| &*self.plan.node(*id).id) == first.as_deref();
-        arms.iter().map(|arm| &arm.body).chain([otherwise]).position(begins_so)
+        let mut lists = (0..arms as u32).map(ListName::Arm).chain([ListName::Otherwise]);
+        lists.find(|list| self.first_of(path, *list) == first.as_deref())
     }
 
     /// Notes it if a step that ran again has given something else than before, or has failed in its place.
@@ -70,9 +71,9 @@ impl Machine {
     }
 
     /// Notes it if a `foreach` has another list than before, or a `branch` begins with another node.
-    pub(super) fn compare_choice(&mut self, path: &Path, choice: impl FnOnce() -> Json) {
+    pub(super) fn compare_choice(&mut self, path: &Path, choice: impl FnOnce(&Self) -> Json) {
         if !self.state.start.legacy.results.is_empty() {
-            self.compare_output(&choice_of(path), Some(&choice()));
+            self.compare_output(&choice_of(path), Some(&choice(self)));
         }
     }
 
