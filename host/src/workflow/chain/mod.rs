@@ -361,8 +361,8 @@ impl<'a> Chain<'a> {
         match (&step.action, self.described(step)) {
             (Action::Llm(llm), _) if llm.tools.is_some() => Shape::unknown().into(),
             (Action::Llm(_), _) if step.output.is_empty() => Shape::of(STRING).into(),
-            (_, Some(described)) => declared.and(&self.shape(&described.output)).as_meant().into(),
-            _ => declared.as_meant().into(),
+            (_, Some(described)) => Rc::new(declared.and(&self.shape(&described.output))).as_meant(),
+            _ => declared.as_meant(),
         }
     }
 

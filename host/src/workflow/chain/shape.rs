@@ -128,10 +128,10 @@ impl Shape {
     }
 
     /// A schema that lists keys and names no type is meant for objects.
-    pub(super) fn as_meant(&self) -> Self {
-        Self {
-            types: if self.is_meant_for_objects() && self.unlisted == Unlisted::Absent { OBJECT } else { self.types },
-            ..self.clone()
+    pub(super) fn as_meant(self: &Rc<Self>) -> Rc<Self> {
+        match self.is_meant_for_objects() && self.unlisted == Unlisted::Absent {
+            true => Rc::new(self.only(OBJECT)),
+            false => self.clone(),
         }
     }
 
