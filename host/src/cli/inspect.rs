@@ -11,7 +11,7 @@ use super::output::{Exit, Writer};
 use super::session::Session;
 use super::text::{indented, line, pretty};
 use crate::workflow::schema::{SchemaCache, Schemas};
-use crate::workflow::{Described, load_step};
+use crate::workflow::{Described, is_workflow_file, load_step};
 use crate::{Digest, ErrorCode, Json, Suspend};
 
 const CTX: &str = "wasmstep:step/ctx";
@@ -59,7 +59,7 @@ impl Inspect {
     async fn facts(&self, session: &Session) -> Result<Facts> {
         let sandbox = session.scratch_host()?.engine.sandbox.clone();
         let unusable = |why: String| ErrorCode::InvalidWorkflow.because(format!("{}: {why}", self.step));
-        if [".yaml", ".yml", ".json"].iter().any(|ending| self.step.ends_with(ending)) {
+        if is_workflow_file(&self.step) {
             return Err(unusable("this is for steps; `wasmstep graph` shows a workflow".into()).into());
         }
         let (built, source) = load_step(&self.step, &sandbox).await?;

@@ -32,6 +32,8 @@ pub(crate) use outline::diff;
 pub use outline::{Access, Change, Diff, Grant, Outline, OutlineList};
 use plan::Plan;
 pub use source::Source;
+#[cfg(feature = "cli")]
+pub(crate) use source::is_workflow_file;
 pub(crate) use source::plain_text;
 pub use units::{parse_duration, parse_size};
 

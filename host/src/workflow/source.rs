@@ -128,6 +128,11 @@ pub(super) fn resolve(from: &str, path: &str) -> String {
     format!("{}{}", if whole.starts_with('/') { "/" } else { "" }, parts.join("/"))
 }
 
+/// Goes by the name alone.
+pub(crate) fn is_workflow_file(name: &str) -> bool {
+    name.rsplit_once('.').is_some_and(|(_, extension)| matches!(&*extension.to_lowercase(), "yaml" | "yml" | "json"))
+}
+
 /// A file's place in the order in which a load read them.
 pub(super) type FileId = u32;
 

@@ -10,7 +10,7 @@ use super::problem::{Position, Problem, Span};
 use super::reader::{Read, Reader, shown_as};
 use super::tree::{Scalar, Value};
 use crate::workflow::plan::ExprRoot;
-use crate::workflow::source::{Files, resolve};
+use crate::workflow::source::{Files, is_workflow_file, resolve};
 use crate::workflow::toolchain::{BuildError, Built, Place, Script, ScriptForm, Toolchain};
 use crate::workflow::units::{is_id, quoted};
 
@@ -268,7 +268,7 @@ async fn component_bytes(name: &str, extension: &str, files: &Files) -> Result<B
         }),
         Some(_) => Err("a step is a file or an `oci://` reference; download this one first".into()),
         None if extension == "wat" => files.text(name).map(|(_, text)| text.into()),
-        None if matches!(extension, "yaml" | "yml" | "json") => {
+        None if is_workflow_file(name) => {
             Err("`run` takes a component or a script; name a workflow file with `workflow`".into())
         }
         None => files.binary(name),
