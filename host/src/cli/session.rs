@@ -93,23 +93,24 @@ impl Session {
     /// What every host of this program has in common.
     pub(super) fn host_builder(&self, store: Arc<dyn Store>) -> Result<HostBuilder> {
         let program = std::env::current_exe().context("cannot find this program, which compiles the steps")?;
-        let host = Host::builder_on(store).compiler(program).secrets_from_env();
-        // A command can open a wait whose link a server on the same store has to answer.
-        let Some(url) = variable("WASMSTEP_PUBLIC_URL").filter(|url| !url.trim().is_empty()) else { return Ok(host) };
-        let url = parse_public_url(&url)
-            .map_err(|why| ErrorCode::InvalidInput.because(format!("WASMSTEP_PUBLIC_URL: {why}")))?;
-        Ok(host.public_url(&url))
+        Ok(Host::builder_on(store).compiler(program).secrets_from_env())
     }
 
     /// A host that drives only the runs that it is asked to, and shows what they do.
-    fn host(&self, store: Arc<dyn Store>) -> Result<Host> {
+    fn attended(&self, store: Arc<dyn Store>) -> Result<HostBuilder> {
         show_warnings();
-        Ok(self.progress.watch(self.host_builder(store)?.recover_unasked(false)).build())
+        Ok(self.progress.watch(self.host_builder(store)?.recover_unasked(false)))
     }
 
     /// A host on the store that `--db` names. It is drained when the command ends.
     pub(super) async fn local_host(&self) -> Result<Host> {
-        let host = self.host(self.open_store().await?)?;
+        let mut host = self.attended(self.open_store().await?)?;
+        // A command can open a wait whose link a server on the same store has to answer.
+        if let Some(url) = variable("WASMSTEP_PUBLIC_URL").filter(|url| !url.trim().is_empty()) {
+            let refuse = |why| ErrorCode::InvalidInput.because(format!("WASMSTEP_PUBLIC_URL: {why}"));
+            host = host.public_url(&parse_public_url(&url).map_err(refuse)?);
+        }
+        let host = host.build();
         Ok(self.host.get_or_init(|| host).clone())
     }
 
@@ -120,7 +121,7 @@ impl Session {
 
     /// A host that keeps nothing.
     pub(super) fn scratch_host(&self) -> Result<Host> {
-        self.host(Arc::new(MemoryStore::new()))
+        Ok(self.attended(Arc::new(MemoryStore::new()))?.build())
     }
 
     /// Loads a workflow without touching any store.
