@@ -2,6 +2,7 @@
 
 mod moving;
 mod postgres;
+mod tls;
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! What is particular to Postgres: connecting, migrating, leases and lost replies.
+//! What is particular to Postgres: connecting, migrating, leases, lost replies and poolers.
 
 use std::fs;
 use std::sync::Arc;
@@ -7,16 +7,15 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::join_all;
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use url::Url;
-use wasmstep::store::{Change, Claim, Commit, ReadFrom};
+use wasmstep::store::{Change, Claim, Commit, ReadFrom, conformance};
 use wasmstep::{PostgresStore, Store};
 
 use super::segment;
 use crate::support::postgres::{Database, Postgres, sql};
-use crate::support::{DONE, Project};
+use crate::support::{DONE, Project, eventually, repository};
 
 async fn connect(url: &str) -> PostgresStore {
     PostgresStore::connect(url).await.unwrap()
@@ -84,33 +83,44 @@ async fn a_claim_that_nobody_waits_for_is_let_go() {
     assert!(claims(&impatient, &run).await);
 }
 
-/// Passes connections on to a database. Once the flag is set, it cuts the next that replies to a write.
-async fn cutter(database: &str) -> (String, Arc<AtomicBool>) {
+#[derive(Default)]
+struct Faults {
+    /// Cuts the next connection that replies to a write.
+    cuts: AtomicBool,
+    /// Keeps connections open, and passes nothing on.
+    hangs: AtomicBool,
+}
+
+/// Passes connections on to a database.
+async fn proxy(database: &str) -> (String, Arc<Faults>) {
     let (mut url, listener) = (Url::parse(database).unwrap(), TcpListener::bind("127.0.0.1:0").await.unwrap());
-    let (server, cuts) = (url.socket_addrs(|| Some(5432)).unwrap(), Arc::<AtomicBool>::default());
+    let (server, faults) = (url.socket_addrs(|| Some(5432)).unwrap(), Arc::<Faults>::default());
     url.set_host(Some("127.0.0.1")).unwrap();
     url.set_port(Some(listener.local_addr().unwrap().port())).unwrap();
     url.set_query(Some("sslmode=disable"));
-    let flag = cuts.clone();
+    let shared = faults.clone();
     tokio::spawn(async move {
         while let Ok((client, _)) = listener.accept().await {
-            tokio::spawn(relay(client, TcpStream::connect(&server[..]).await.unwrap(), flag.clone()));
+            tokio::spawn(relay(client, TcpStream::connect(&server[..]).await.unwrap(), shared.clone()));
         }
     });
-    (url.into(), cuts)
+    (url.into(), faults)
 }
 
-async fn relay(mut client: TcpStream, mut server: TcpStream, cuts: Arc<AtomicBool>) -> std::io::Result<()> {
+async fn relay(mut client: TcpStream, mut server: TcpStream, faults: Arc<Faults>) -> std::io::Result<()> {
     let (mut asked, mut replied, mut is_writer) = (Vec::new(), Vec::new(), false);
     let has = |bytes: &[u8], part: &[u8]| bytes.windows(part.len()).any(|window| window == part);
     loop {
         tokio::select! {
             Ok(1..) = client.read_buf(&mut asked) => {
+                if faults.hangs.load(SeqCst) {
+                    continue;
+                }
                 is_writer |= has(&asked, b"SELECT write(");
                 server.write_all(&std::mem::take(&mut asked)).await?;
             }
             Ok(1..) = server.read_buf(&mut replied) => {
-                if is_writer && has(&replied, b"SELECT 1\0") && cuts.swap(false, SeqCst) {
+                if is_writer && has(&replied, b"COMMIT\0") && faults.cuts.swap(false, SeqCst) {
                     return Ok(());
                 }
                 client.write_all(&std::mem::take(&mut replied)).await?;
@@ -124,10 +134,10 @@ async fn relay(mut client: TcpStream, mut server: TcpStream, cuts: Arc<AtomicBoo
 #[ignore = "needs Postgres"]
 async fn a_write_whose_reply_is_lost_is_made_once() {
     let (database, run) = (Database::new(), Arc::from("r"));
-    let (url, cuts) = cutter(&database.url).await;
+    let (url, faults) = proxy(&database.url).await;
     let (store, other) = (connect(&url).await, connect(&database.url).await);
     store.update(Vec::new()).await.unwrap();
-    let cut_next = || assert!(!cuts.swap(true, SeqCst), "the last reply was not cut");
+    let cut_next = || assert!(!faults.cuts.swap(true, SeqCst), "the last reply was not cut");
 
     cut_next();
     assert!(claims(&store, &run).await);
@@ -163,57 +173,124 @@ async fn a_crash_of_the_database_only_delays_calls() {
     assert_eq!(during.await.unwrap().unwrap().unwrap().segments[0], "0");
 }
 
-fn authority(name: &str) -> CertifiedIssuer<'static, KeyPair> {
-    let mut params = CertificateParams::default();
-    params.distinguished_name.push(DnType::CommonName, name);
-    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap()
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Postgres"]
+async fn a_failed_commit_keeps_its_claim_and_takes_effect_once_when_repeated() {
+    let database = Database::new();
+    let (url, faults) = proxy(&database.url).await;
+    let (store, other) = (connect(&url).await, connect(&database.url).await);
+    let length = async |run| other.read(run, ReadFrom::Segment(0)).await.unwrap().map_or(0, |stored| stored.length);
+    for (id, is_new) in [("chosen", false), ("made-up", true)] {
+        let run = Arc::from(id);
+        store.claim(&run, is_new).await.unwrap();
+        for number in 0..3 {
+            let commit = Commit { is_last: number == 2, ..segment(&run, number) };
+            sql(&database.url, "ALTER TABLE wasmstep.runs ADD CONSTRAINT broken CHECK (false) NOT VALID");
+            assert!(store.commit(commit.clone()).await.unwrap_err().message.contains("broken"));
+            sql(&database.url, "ALTER TABLE wasmstep.runs DROP CONSTRAINT broken");
+            store.update(Vec::new()).await.unwrap();
+            assert_eq!(length(id).await, number);
+            assert!(is_new && number == 0 || !claims(&other, &run).await);
+
+            // The commit lands, its reply is lost, and the store cannot ask again.
+            database.alter("ALLOW_CONNECTIONS false");
+            faults.cuts.store(true, SeqCst);
+            store.commit(commit.clone()).await.unwrap_err();
+            store.commit(commit.clone()).await.unwrap_err();
+            database.alter("ALLOW_CONNECTIONS true");
+            assert_eq!(length(id).await, number + 1);
+            store.update(Vec::new()).await.unwrap();
+            store.commit(commit).await.unwrap();
+            assert_eq!((length(id).await, claims(&other, &run).await), (number + 1, number == 2));
+        }
+    }
 }
 
 #[tokio::test]
 #[ignore = "needs Postgres"]
-async fn sslmode_means_what_it_does_to_libpq() {
-    let (server, ours) = (Postgres::new(), authority("ours"));
-    let url = server.start();
-    assert!(refusal(&format!("{url}?sslmode=require")).await.contains("TLS"));
-    server.crash();
+async fn a_release_that_fails_is_made_later() {
+    let (database, run) = (Database::new(), Arc::from("r"));
+    let (store, other) = (connect(&database.url).await, connect(&database.url).await);
+    assert!(claims(&store, &run).await);
+    sql(&database.url, "ALTER FUNCTION wasmstep.write RENAME TO away");
+    store.release(&run).await;
+    sql(&database.url, "ALTER FUNCTION wasmstep.away RENAME TO write");
+    store.update(Vec::new()).await.unwrap();
+    assert!(claims(&other, &run).await);
+}
 
-    let write = |name: &str, text: &str| fs::write(server.path(name), text).unwrap();
-    for (file, name) in [("server", "localhost"), ("client", "postgres")] {
-        let (mut params, key) = (CertificateParams::new([name.into()]).unwrap(), KeyPair::generate().unwrap());
-        params.distinguished_name.push(DnType::CommonName, name);
-        write(&format!("{file}.pem"), &(params.signed_by(&key, &ours).unwrap().pem() + &key.serialize_pem()));
-    }
-    write("ours.pem", &ours.pem());
-    write("theirs.pem", &authority("theirs").pem());
-    write("data/pg_hba.conf", "hostssl template1 all all cert\nhostssl all all all scram-sha-256\n");
-    write(
-        "extra.conf",
-        "ssl=on\nssl_cert_file='../server.pem'\nssl_key_file='../server.pem'\nssl_ca_file='../ours.pem'",
-    );
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Postgres"]
+async fn locks_and_the_servers_timeouts_only_delay_calls() {
+    let (database, run) = (Database::new(), Arc::from("r"));
+    database.alter("SET lock_timeout = '50ms'");
+    database.alter("SET statement_timeout = '500ms'");
+    let (store, other) = (connect(&database.url).await, connect(&database.url).await);
+    assert!(claims(&store, &run).await);
+    let url = format!("{}?options=-cstatement_timeout%3D0%20-clock_timeout%3D0", database.url);
+    let locks = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND datname = current_database()";
+    let upkeep = std::thread::spawn({
+        let url = url.clone();
+        // For longer than a lease.
+        move || sql(&url, "LOCK wasmstep.hosts, wasmstep.runs; SELECT pg_sleep(11)")
+    });
+    eventually("the lock", || (upkeep.is_finished() || sql(&url, locks) == "1").then_some(()));
+    store.commit(segment(&run, 0)).await.unwrap();
+    upkeep.join().unwrap();
+    assert!(!claims(&other, &run).await);
+    store.confirm(&run).await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Postgres"]
+async fn hosts_that_hang_are_passed_over() {
+    let (database, run) = (Database::new(), Arc::from("r"));
+    let [(first, hung), (second, hanging)] = [proxy(&database.url).await, proxy(&database.url).await];
+    let address = |url: &str| format!("127.0.0.1:{}", Url::parse(url).unwrap().port().unwrap());
+    let all = [&first, &second, &database.url].map(|url| address(url)).join(",");
+    hung.hangs.store(true, SeqCst);
+    let store = connect(&format!("{}&connect_timeout=2", first.replace(&address(&first), &all))).await;
+    assert!(claims(&store, &run).await);
+    hanging.hangs.store(true, SeqCst);
+    let (committed, read) = tokio::join!(store.commit(segment(&run, 0)), store.get("key"));
+    assert_eq!((committed, read), (Ok(()), Ok(None)));
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn the_store_conforms_behind_a_transaction_pooler_and_leaves_nothing_on_its_connections() {
+    let server = Postgres::new();
     server.start();
-    for (host, query, fault) in [
-        ("127.0.0.1", "postgres", ""),
-        ("127.0.0.1", "postgres?sslmode=disable", "no encryption"),
-        ("127.0.0.1", "postgres?sslmode=require&channel_binding=require", ""),
-        ("127.0.0.1", "postgres?sslmode=require&sslrootcert=./theirs.pem", "UnknownIssuer"),
-        ("127.0.0.1", "postgres?sslmode=verify-ca&sslrootcert=./ours.pem", ""),
-        ("127.0.0.1", "postgres?sslmode=verify-full&sslrootcert=./ours.pem", "not valid for name"),
-        ("localhost", "postgres?sslmode=verify-full&sslrootcert=./ours.pem", ""),
-        ("localhost", "postgres?sslmode=verify-full&sslrootcert=./server.pem", ""),
-        ("localhost", "postgres?sslmode=verify-full&sslrootcert=./theirs.pem", "UnknownIssuer"),
-        ("localhost", "postgres?sslrootcert=system", "TLS handshake"),
-        ("localhost", "template1", "client certificate"),
-        ("localhost", "template1?sslcert=./client.pem&sslkey=./client.pem", ""),
-    ] {
-        let base = url.replace("127.0.0.1", host);
-        let url =
-            format!("{}{}", base.trim_end_matches("postgres"), query.replace("./", server.path("").to_str().unwrap()));
-        match PostgresStore::connect(&url).await {
-            Ok(_) => assert_eq!(fault, "", "{query} was let through"),
-            Err(error) => assert!(!fault.is_empty() && error.message.contains(fault), "{query}: {error}"),
-        }
-    }
+    let url = server.pool(1);
+    let state = "SELECT name, setting FROM pg_settings WHERE name <> 'application_name'
+                 UNION ALL SELECT name, statement FROM pg_prepared_statements
+                 UNION ALL SELECT mode, locktype FROM pg_locks WHERE locktype = 'advisory'
+                 UNION ALL SELECT 'listens to', pg_listening_channels()";
+    // Some settings are listed only once this language is loaded.
+    sql(&url, "DO $$ BEGIN END $$");
+    let before = sql(&url, state);
+    let apart = format!("{url}?options=-c%20search_path%3Dstaging");
+    conformance::check(async || PostgresStore::connect(&apart).await).await.unwrap();
+    assert_eq!(sql(&url, state), before);
+    assert_eq!(sql(&url, "SELECT DISTINCT schemaname FROM pg_stat_user_tables"), "staging");
+
+    let stranger = url.replace("//postgres:", "//postgres:wrong");
+    assert!(PostgresStore::connect_while(&stranger, |error| panic!("it waits: {error}")).await.is_err());
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn a_store_of_format_1_is_migrated_under_a_publication_of_all_tables() {
+    let database = Database::new();
+    let released = ["1-runs", "2-functions"]
+        .map(|name| fs::read_to_string(repository(&format!("host/src/store/postgres/{name}.sql"))).unwrap());
+    let rows = "UPDATE format SET version = 2; INSERT INTO hosts VALUES (1, now())";
+    sql(&database.url, &format!("CREATE SCHEMA wasmstep; SET search_path = wasmstep; {} {rows}", released.concat()));
+    sql(&database.url, "CREATE PUBLICATION changes FOR ALL TABLES");
+    assert!(connect(&database.url).await.update(vec![Change::put("key", "value")]).await.unwrap());
+    let keyless = "SELECT relname FROM pg_stat_user_tables
+                   WHERE NOT EXISTS (SELECT FROM pg_index WHERE indrelid = relid AND indisprimary)";
+    assert_eq!(sql(&database.url, keyless), "");
 }
 
 #[test]

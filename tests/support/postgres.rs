@@ -39,6 +39,10 @@ impl Database {
         url.set_path(&name);
         Self { url: url.into(), server, name }
     }
+
+    pub fn alter(&self, change: &str) {
+        sql(&self.server, &format!("ALTER DATABASE {} {change}", self.name));
+    }
 }
 
 impl Drop for Database {
@@ -62,20 +66,30 @@ impl Postgres {
 
     /// Returns its URL, which is the same at each start.
     pub fn start(&self) -> String {
-        stdout(self.script("start"))
+        stdout(self.script("start", ""))
+    }
+
+    /// Starts it as the standby of the server at that URL.
+    pub fn follow(&self, primary: &str) -> String {
+        stdout(self.script("start", primary))
+    }
+
+    /// Puts a transaction pooler with so many connections in front of it, and returns the pooler's URL.
+    pub fn pool(&self, connections: u32) -> String {
+        stdout(self.script("pool", &connections.to_string()))
     }
 
     pub fn crash(&self) {
-        stdout(self.script("crash"));
+        stdout(self.script("crash", ""));
     }
 
-    fn script(&self, action: &str) -> Output {
-        Command::new(repository("scripts/postgres")).arg(action).arg(self.0.path()).output().unwrap()
+    fn script(&self, action: &str, argument: &str) -> Output {
+        Command::new(repository("scripts/postgres")).arg(action).arg(self.0.path()).arg(argument).output().unwrap()
     }
 }
 
 impl Drop for Postgres {
     fn drop(&mut self) {
-        self.script("crash");
+        self.script("crash", "");
     }
 }

@@ -4,15 +4,21 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
+use regex::Regex;
 use tokio_postgres::Config;
-use tokio_postgres::config::Host;
+use tokio_postgres::config::{Host, TargetSessionAttrs};
 
 use super::tls::{self, Tls};
 
 /// Where a database is, and how to connect to it.
 pub(super) struct Address {
-    pub(super) config: Config,
+    /// A configuration for each of the URL's hosts.
+    pub(super) hosts: Vec<Config>,
+    /// For each address of each host.
+    pub(super) connect_timeout: Duration,
     pub(super) tls: rustls::ClientConfig,
+    /// The store's schema comes first in it.
+    pub(super) search_path: String,
     /// For messages: the hosts and the database's name.
     pub(super) place: String,
 }
@@ -34,20 +40,20 @@ impl Address {
         let (base, query) = url.split_once('?').unwrap_or((url, ""));
         let mut ours: HashMap<_, _> =
             TLS_PARAMETERS.iter().filter_map(|(name, var)| Some((*name, env(var)?))).collect();
-        let mut theirs = Vec::new();
+        let (mut locating, mut common) = (Vec::new(), Vec::new());
         for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
-            match parameter.split_once('=').filter(|(name, _)| TLS_PARAMETERS.iter().any(|(it, _)| it == name)) {
-                Some((name, value)) => drop(ours.insert(name, percent_decode_str(value).decode_utf8_lossy().into())),
-                None => theirs.push(parameter),
+            match parameter.split_once('=') {
+                Some((name, value)) if name == "options" || TLS_PARAMETERS.iter().any(|(it, _)| *it == name) => {
+                    ours.insert(name, percent_decode_str(value).decode_utf8_lossy().into());
+                }
+                Some(("host" | "hostaddr" | "port", _)) => locating.push(parameter),
+                _ => common.push(parameter),
             }
         }
-        let mut config: Config =
-            format!("{base}?{}", theirs.join("&")).parse().map_err(|error| super::cause(&error))?;
-        if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
-            return Err(
-                "it names no host; write postgres://USER@HOST/DATABASE, or add ?host=/var/run/postgresql".into()
-            );
-        }
+        let read = |base: &str, parameters: &[&str]| {
+            format!("{base}?{}", parameters.join("&")).parse::<Config>().map_err(|error| super::cause(&error))
+        };
+        let (located, mut config) = (read(base, &locating)?, read(&without_hosts(base), &common)?);
         if let (None, Some(password)) = (config.get_password(), env("PGPASSWORD")) {
             config.password(password);
         }
@@ -56,19 +62,38 @@ impl Address {
             Tls { mode: get("sslmode"), roots: get("sslrootcert"), cert: get("sslcert"), key: get("sslkey") };
         let (mode, tls) = tls::configure(&settings)?;
         config.ssl_mode(mode);
-        notice_outages_soon(&mut config);
-        if config.get_application_name().is_none() {
-            config.application_name("wasmstep");
+        let (search_path, options) = take_search_path(get("options").unwrap_or_default());
+        if !options.trim().is_empty() {
+            config.options(options);
         }
-        Ok(Self { place: place(&config), config, tls })
+        set_defaults(&mut config);
+        let connect_timeout = config.get_connect_timeout().copied().unwrap_or(Duration::from_secs(5));
+        let hosts = split_hosts(&located, &config)?;
+        let name = config.get_dbname().or(config.get_user()).unwrap_or_default();
+        let place = format!("{}/{name}", hosts.iter().map(place).collect::<Vec<_>>().join(","));
+        Ok(Self { hosts, connect_timeout, tls, search_path, place })
     }
 }
 
-/// The system's defaults take minutes or hours over a server that has vanished.
-fn notice_outages_soon(config: &mut Config) {
-    if config.get_connect_timeout().is_none() {
-        config.connect_timeout(Duration::from_secs(5));
+fn without_hosts(base: &str) -> String {
+    Regex::new("^([a-z]+://(?:[^@]*@)?)[^/]*").expect("the pattern is valid").replace(base, "$1").into()
+}
+
+/// Returns the search path and the other options. A pooler would refuse it, or drop it, as an option of the connection.
+fn take_search_path(options: &str) -> (String, String) {
+    let option = Regex::new(r"(?:^|\s)(?:-c\s*|--)search[_-]path=((?:\\.|\S)+)").expect("the pattern is valid");
+    let escape = Regex::new(r"\\(.)").expect("the pattern is valid");
+    let path = option.captures_iter(options).last().map(|found| escape.replace_all(&found[1], "$1").into());
+    (path.unwrap_or_else(|| "wasmstep".into()), option.replace_all(options, "").into())
+}
+
+fn set_defaults(config: &mut Config) {
+    if config.get_application_name().is_none() {
+        config.application_name("wasmstep");
     }
+    // Even a command that only reads takes a lease, so a standby is of no use.
+    config.target_session_attrs(TargetSessionAttrs::ReadWrite);
+    // The system's defaults take minutes or hours over a server that has vanished.
     if config.get_tcp_user_timeout().is_none() {
         config.tcp_user_timeout(Duration::from_secs(10));
     }
@@ -80,18 +105,40 @@ fn notice_outages_soon(config: &mut Config) {
     }
 }
 
-fn place(config: &Config) -> String {
-    let names = config.get_hosts().iter().map(|host| match host {
-        Host::Tcp(name) => name.clone(),
-        Host::Unix(folder) => folder.display().to_string(),
-    });
-    let mut names: Vec<_> = names.collect();
-    if names.is_empty() {
-        names.extend(config.get_hostaddrs().iter().map(ToString::to_string));
+/// A copy of `common` for each of the hosts that `located` names.
+fn split_hosts(located: &Config, common: &Config) -> Result<Vec<Config>, String> {
+    let (names, addresses, ports) = (located.get_hosts(), located.get_hostaddrs(), located.get_ports());
+    let count = names.len().max(addresses.len());
+    if count == 0 {
+        return Err("it names no host; write postgres://USER@HOST/DATABASE, or add ?host=/var/run/postgresql".into());
     }
-    let ports = config.get_ports().iter().chain(std::iter::repeat(config.get_ports().first().unwrap_or(&5432)));
-    let hosts: Vec<_> = names.iter().zip(ports).map(|(name, port)| format!("{name}:{port}")).collect();
-    format!("{}/{}", hosts.join(","), config.get_dbname().or(config.get_user()).unwrap_or_default())
+    if [names.len(), addresses.len()].iter().any(|it| ![0, count].contains(it)) || ![0, 1, count].contains(&ports.len())
+    {
+        return Err("its hosts, addresses and ports differ in number; write HOST:PORT,HOST:PORT".into());
+    }
+    let host = |index| {
+        let mut config = common.clone();
+        match names.get(index) {
+            Some(Host::Tcp(name)) => config.host(name),
+            Some(Host::Unix(folder)) => config.host_path(folder),
+            None => &mut config,
+        };
+        if let Some(address) = addresses.get(index) {
+            config.hostaddr(*address);
+        }
+        config.port(ports.get(index).or(ports.first()).copied().unwrap_or(5432));
+        config
+    };
+    Ok((0..count).map(host).collect())
+}
+
+fn place(host: &Config) -> String {
+    let name = match host.get_hosts().first() {
+        Some(Host::Tcp(name)) => name.clone(),
+        Some(Host::Unix(folder)) => folder.display().to_string(),
+        None => host.get_hostaddrs()[0].to_string(),
+    };
+    format!("{name}:{}", host.get_ports()[0])
 }
 
 #[cfg(test)]
@@ -113,13 +160,29 @@ mod tests {
         };
         let bare = Address::parse(" postgresql://me@a,b:6432/flows\n", env).unwrap();
         assert_eq!(
-            (bare.config.get_password(), bare.config.get_ssl_mode()),
+            (bare.hosts[1].get_password(), bare.hosts[1].get_ssl_mode()),
             (Some(&b"from-env"[..]), SslMode::Require)
         );
         assert_eq!(bare.place, "a:5432,b:6432/flows");
         let full = Address::parse("postgres://me:p%40ss@a/flows?sslmode=disable&connect_timeout=9", env).unwrap();
-        assert_eq!((full.config.get_password(), full.config.get_ssl_mode()), (Some(&b"p@ss"[..]), SslMode::Disable));
-        assert_eq!(full.config.get_connect_timeout(), Some(&Duration::from_secs(9)));
+        assert_eq!(
+            (full.hosts[0].get_password(), full.hosts[0].get_ssl_mode()),
+            (Some(&b"p@ss"[..]), SslMode::Disable)
+        );
+        assert_eq!(full.connect_timeout, Duration::from_secs(9));
+    }
+
+    #[test]
+    fn the_search_path_is_no_option_of_the_connection() {
+        for (options, path, rest) in [
+            ("", "wasmstep", None),
+            ("-c%20search_path%3Dstaging", "staging", None),
+            ("--search_path=a,%5C%20b", "a, b", None),
+            ("-c%20work_mem=1MB%20-csearch_path=a", "a", Some("-c work_mem=1MB")),
+        ] {
+            let address = parse(&format!("postgres:///flows?host=/run/postgresql&options={options}")).unwrap();
+            assert_eq!((&*address.search_path, address.hosts[0].get_options()), (path, rest));
+        }
     }
 
     #[test]

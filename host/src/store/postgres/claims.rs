@@ -13,6 +13,8 @@ use parking_lot::Mutex;
 pub(super) enum Standing {
     /// No other host can know the id, so the database has not been told.
     Private,
+    /// It was private, and the commit that creates its run and records its claim is not known to be written.
+    Creating,
     /// The database has the claim, or may have.
     Recorded,
     /// The database has the claim no more, or never granted it.

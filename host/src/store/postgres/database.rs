@@ -1,39 +1,45 @@
-//! Connections, and statements that outlast a restart of the database.
+//! Statements that outlast a restart of the database.
+//!
+//! Behind a pooler each transaction may get another connection, which other programs use too. So nothing outlives a
+//! transaction: no setting, prepared statement or lock.
 
 use std::error::Error as _;
 use std::io;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use deadpool_postgres::{Client, Hook, HookError, Manager, Pool, PoolError, Runtime};
-use tokio::time::{Instant, sleep, timeout};
+use deadpool::Runtime;
+use deadpool::managed::{Object, Pool, PoolError};
+use tokio::time::{sleep, timeout};
 use tokio_postgres::Row;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::ToSql;
-use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::address::Address;
 use super::cause;
+use super::connector::Connector;
+use super::parameter::Parameters;
 use crate::{Error, ErrorCode, Result};
 
 /// How long a statement is tried again while the database is out of reach.
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// How long one try may take.
-const STATEMENT_LIMIT: Duration = Duration::from_secs(60);
-const CONNECTION_LIMIT: Duration = Duration::from_secs(15);
+pub(super) const STATEMENT_LIMIT: Duration = Duration::from_secs(60);
 
-/// What the statements rely on, whatever the server's defaults are. Their plans are kept, and one made while a
-/// table was empty has to suit it when it is large: so all go by an index.
-const SESSION: &str = "
-    SET default_transaction_isolation = 'read committed';
-    SET enable_seqscan = off; SET enable_bitmapscan = off; SET plan_cache_mode = force_generic_plan; SET jit = off;
-    SET idle_in_transaction_session_timeout = '10s';
-    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';";
-
-pub(super) type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
+/// What the statements rely on, whatever the server's defaults are.
+///
+/// The functions' plans are kept, and one made while a table was empty has to suit it when it is large: so all go by
+/// an index. A statement that waits long for a lock is tried again, which lets a heartbeat through in between.
+const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED;
+    SET LOCAL statement_timeout = '60s'; SET LOCAL lock_timeout = '2s';
+    SET LOCAL idle_in_transaction_session_timeout = '10s';
+    SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off;
+    SET LOCAL plan_cache_mode = force_generic_plan; SET LOCAL jit = off;
+    SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off';";
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Trouble {
+    #[error("cannot look up {0}: {1}")]
+    Unresolved(String, io::Error),
     #[error("{}", cause(.0))]
     Connecting(tokio_postgres::Error),
     #[error("{}", cause(.0))]
@@ -49,25 +55,34 @@ pub(super) enum Trouble {
 }
 
 impl Trouble {
-    /// Whether a restart, a failover or a dropped connection would explain it.
-    fn may_pass(&self) -> bool {
+    /// Whether a restart, a failover, a dropped connection or another's lock would explain it.
+    pub(super) fn may_pass(&self) -> bool {
         let error = match self {
             Self::Connecting(error) | Self::Statement(error) => error,
-            Self::Unreachable | Self::Silent => return true,
+            Self::Unresolved(..) | Self::Unreachable | Self::Silent => return true,
             Self::Closed | Self::Unusable(_) => return false,
         };
         match error.code() {
-            Some(&SqlState::TOO_MANY_CONNECTIONS | &SqlState::READ_ONLY_SQL_TRANSACTION) => true,
-            Some(state) => matches!(state.code().get(..2), Some("08" | "40" | "57")),
-            None => error.is_closed() || error.source().is_some_and(|source| source.is::<io::Error>()),
+            Some(&SqlState::TOO_MANY_CONNECTIONS | &SqlState::LOCK_NOT_AVAILABLE) => true,
+            // PgBouncer has this one code for a database that is down and for a login that it refuses.
+            Some(&SqlState::PROTOCOL_VIOLATION) => {
+                !["authentication failed", "no such "].iter().any(|refusal| cause(error).contains(refusal))
+            }
+            Some(state) => matches!(state.code().get(..2), Some("08" | "25" | "40" | "57")),
+            None => {
+                // A certificate that is not believed comes as invalid data.
+                let source = error.source().and_then(|source| source.downcast_ref::<io::Error>());
+                error.is_closed() || source.is_some_and(|source| source.kind() != io::ErrorKind::InvalidData)
+            }
         }
     }
 }
 
 #[derive(Clone)]
 pub(super) struct Database {
-    pool: Pool,
-    place: String,
+    pool: Pool<Connector>,
+    /// Begins each transaction.
+    pub(super) begin: String,
 }
 
 /// What a statement gave.
@@ -79,23 +94,16 @@ pub(super) struct Reply {
 
 impl Database {
     /// Up to `size` connections, each made when it is first needed.
-    pub(super) fn new(address: &Address, size: usize) -> Self {
-        let names_schema = address.config.get_options().is_some_and(|options| options.contains("search_path"));
-        let set_up = Hook::async_fn(move |client, _| {
-            let session = if names_schema { SESSION.into() } else { format!("{SESSION} SET search_path = wasmstep") };
-            Box::pin(async move { client.batch_execute(&session).await.map_err(HookError::Backend) })
-        });
-        let manager = Manager::new(address.config.clone(), MakeRustlsConnect::new(address.tls.clone()));
-        let pool = Pool::builder(manager).max_size(size).runtime(Runtime::Tokio1).post_create(set_up);
-        let pool = pool.create_timeout(Some(CONNECTION_LIMIT)).build().expect("the pool has a runtime");
-        Self { pool, place: address.place.clone() }
+    pub(super) fn new(connector: &Connector, size: usize) -> Self {
+        let pool = Pool::builder(connector.clone()).max_size(size).runtime(Runtime::Tokio1);
+        let pool = pool.wait_timeout(Some(PATIENCE)).build().expect("the pool has a runtime");
+        let path = connector.address.search_path.replace('\\', r"\\").replace('\'', "''");
+        Self { pool, begin: format!("{BEGIN} SELECT set_config('search_path', E'{path}', true)") }
     }
 
-    pub(super) async fn connection(&self) -> Result<Client, Trouble> {
+    pub(super) async fn connection(&self) -> Result<Object<Connector>, Trouble> {
         self.pool.get().await.map_err(|error| match error {
-            PoolError::Backend(error) | PoolError::PostCreateHook(HookError::Backend(error)) => {
-                Trouble::Connecting(error)
-            }
+            PoolError::Backend(trouble) => trouble,
             PoolError::Closed => Trouble::Closed,
             _ => Trouble::Unreachable,
         })
@@ -128,18 +136,40 @@ impl Database {
         parameters: Parameters<'_>,
         limit: Duration,
     ) -> Result<Vec<Row>, Trouble> {
-        let client = self.connection().await?;
-        let query = async { Ok(client.query(&client.prepare_cached(statement).await?, parameters).await?) };
-        let result = timeout(limit, query).await.unwrap_or(Err(Trouble::Silent));
+        let mut staleness = self.pool.manager().stale_before.subscribe();
+        let connection = self.connection().await?;
+        let (client, created) = (&connection.client, Object::metrics(&connection).created);
+        let typed: Vec<_> = parameters.iter().map(|&it| (it as &(dyn ToSql + Sync), it.sql_type().clone())).collect();
+        let transaction = async {
+            // All three are sent at the first poll, so they take one round trip and no lock waits for this host.
+            let (begun, rows, committed) = tokio::join!(
+                biased;
+                client.batch_execute(&self.begin),
+                client.query_typed(statement, &typed),
+                client.batch_execute("COMMIT"),
+            );
+            Ok(begun.and(rows).and_then(|rows| committed.map(|()| rows))?)
+        };
+        let result = tokio::select! {
+            biased;
+            result = timeout(limit, transaction) => result.unwrap_or(Err(Trouble::Silent)),
+            _ = staleness.wait_for(|before| created < *before) => Err(Trouble::Silent),
+        };
         if result.as_ref().is_err_and(Trouble::may_pass) {
             // It may be stuck, or lead to a server that is no longer the primary.
-            drop(Client::take(client));
+            drop(Object::take(connection));
         }
         result
     }
 
+    /// Gives up all the store's connections that were made before `time`. Their statements are tried again.
+    pub(super) fn reconnect(&self, time: Instant) {
+        self.pool.manager().stale_before.send_replace(time);
+    }
+
     pub(super) fn explain(&self, trouble: &dyn std::fmt::Display) -> Error {
-        ErrorCode::StoreFailed.because(format!("cannot use the Postgres database {}: {trouble}", self.place))
+        let place = &self.pool.manager().address.place;
+        ErrorCode::StoreFailed.because(format!("cannot use the Postgres database {place}: {trouble}"))
     }
 
     pub(super) fn close(&self) {

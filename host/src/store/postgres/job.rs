@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use bytes::{BufMut, Bytes, BytesMut};
-use tokio_postgres::types::{IsNull, Kind, ToSql, Type, to_sql_checked};
+use bytes::Bytes;
 
 use super::bigint;
+use super::parameter::Record;
 use crate::store::{Change, Commit};
 use crate::{Digest, Workflow};
 
@@ -91,27 +91,29 @@ impl Job {
             Self::Commit { commit, .. } => ("commit", &*commit.row.run),
             Self::Update(_) => ("update", ""),
         };
-        let record = Record::default()
+        let (commit, is_unclaimed) = match self {
+            Self::Commit { commit, is_unclaimed } => (Some(commit), *is_unclaimed),
+            _ => (None, false),
+        };
+        let (row, chunks) = (commit.map(|commit| &commit.row), commit.into_iter().flat_map(|commit| &commit.chunks));
+        Record::default()
             .with(kind)
             .with(run)
             .with(self.changes().iter().map(change).collect::<Vec<_>>())
-            .with(self.pins().map(|workflow| workflow.version().0.to_vec()).collect::<Vec<_>>());
-        let Self::Commit { commit, is_unclaimed } = self else { return record };
-        let row = &commit.row;
-        record
+            .with(self.pins().map(|workflow| workflow.version().0.to_vec()).collect::<Vec<_>>())
             .with(is_unclaimed)
-            .with(commit.is_last)
-            .with(commit.segments_before as i32)
-            .with(&commit.segment[..])
-            .with(commit.checkpoint.as_deref())
-            .with(commit.chunks.iter().map(|(name, bytes)| chunk(name, bytes)).collect::<Vec<_>>())
-            .with(&*row.workflow)
-            .with(row.version.0.to_vec())
-            .with(row.tenant.as_deref())
-            .with(row.status.to_string())
-            .with(row.waiting)
-            .with(row.wake_at.map(bigint))
-            .with(bigint(row.updated_at))
+            .with(commit.map(|commit| commit.is_last))
+            .with(commit.map(|commit| commit.segments_before as i32))
+            .with(commit.map(|commit| &commit.segment[..]))
+            .with(commit.and_then(|commit| commit.checkpoint.as_deref()))
+            .with(chunks.map(|(name, bytes)| chunk(name, bytes)).collect::<Vec<_>>())
+            .with(row.map(|row| &*row.workflow))
+            .with(row.map(|row| &row.version.0[..]))
+            .with(row.and_then(|row| row.tenant.as_deref()))
+            .with(row.map(|row| row.status.to_string()))
+            .with(row.map(|row| row.waiting))
+            .with(row.and_then(|row| row.wake_at).map(bigint))
+            .with(row.map(|row| bigint(row.updated_at)))
     }
 }
 
@@ -126,40 +128,4 @@ fn change(change: &Change) -> Record<'_> {
         .with(change.expected.is_some())
         .with(change.expected.as_ref().and_then(Option::as_deref))
         .with(change.pins.as_ref().map(|workflow| workflow.version().0.to_vec()))
-}
-
-/// A value of a composite type: its first fields, in order. The rest are null.
-#[derive(Debug, Default)]
-pub(super) struct Record<'a>(Vec<Box<dyn ToSql + Send + Sync + 'a>>);
-
-impl<'a> Record<'a> {
-    fn with(mut self, field: impl ToSql + Send + Sync + 'a) -> Self {
-        self.0.push(Box::new(field));
-        self
-    }
-}
-
-impl ToSql for Record<'_> {
-    fn to_sql(&self, of: &Type, out: &mut BytesMut) -> Result<IsNull, Box<dyn std::error::Error + Sync + Send>> {
-        let Kind::Composite(fields) = of.kind() else { return Err(format!("{of} is not a composite type").into()) };
-        out.put_i32(fields.len().try_into()?);
-        for (index, field) in fields.iter().enumerate() {
-            out.put_u32(field.type_().oid());
-            out.put_i32(-1);
-            let start = out.len();
-            if let Some(value) = self.0.get(index)
-                && let IsNull::No = value.to_sql_checked(field.type_(), out)?
-            {
-                let length = i32::try_from(out.len() - start)?;
-                out[start - 4..start].copy_from_slice(&length.to_be_bytes());
-            }
-        }
-        Ok(IsNull::No)
-    }
-
-    fn accepts(of: &Type) -> bool {
-        matches!(of.kind(), Kind::Composite(_))
-    }
-
-    to_sql_checked!();
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::sync::Mutex;
 use tokio::time::sleep;
@@ -10,7 +10,7 @@ use tokio::time::sleep;
 use super::database::Database;
 use crate::Result;
 
-/// A lease lasts ten seconds, so a dead host's claims are gone after eleven.
+/// A lease lasts ten seconds, so a dead host's claims are gone after eleven. An outage does not count towards them.
 const HEARTBEAT: Duration = Duration::from_secs(1);
 const HEARTBEAT_LIMIT: Duration = Duration::from_secs(4);
 
@@ -38,18 +38,18 @@ impl Lease {
         Ok(*current.insert(id))
     }
 
-    /// Stops renewing a lease, and ends it if the database can be reached. Either way its claims go.
-    pub(super) async fn give_up(&self, id: i64) {
+    /// Takes note that the database has ended a lease.
+    pub(super) async fn forget(&self, id: i64) {
         if self.id.lock().await.take_if(|current| *current == id).is_some() {
-            let _ = self.database.try_once("SELECT end_lease($1)", &[&id], HEARTBEAT_LIMIT).await;
+            tracing::warn!("this host was out of touch for too long, and its runs have gone to others");
         }
     }
 
-    /// Gives up whatever lease the host has, and takes no other.
+    /// Ends whatever lease the host has, if the database can be reached, and takes no other.
     pub(super) async fn close(&self) {
-        let current = *self.id.lock().await;
+        let current = self.id.lock().await.take();
         if let Some(id) = current {
-            self.give_up(id).await;
+            let _ = self.database.try_once("SELECT end_lease($1)", &[&id], HEARTBEAT_LIMIT).await;
         }
         self.database.close();
     }
@@ -64,10 +64,7 @@ impl Lease {
         let rows = self.database.try_once("SELECT heartbeat($1)", &[&id], HEARTBEAT_LIMIT).await;
         match super::first::<Option<i64>>(&rows.map_err(|trouble| self.database.explain(&trouble))?)?.flatten() {
             Some(peers) => self.has_peers.store(peers > 0, Ordering::Relaxed),
-            None => {
-                tracing::warn!("this host was out of touch for too long, and its runs have gone to others");
-                self.give_up(id).await;
-            }
+            None => self.forget(id).await,
         }
         Ok(())
     }
@@ -76,10 +73,14 @@ impl Lease {
         let mut was_in_touch = true;
         loop {
             sleep(HEARTBEAT).await;
-            let beaten = self.beat().await;
+            let (began, beaten) = (Instant::now(), self.beat().await);
             match &beaten {
                 Err(error) if was_in_touch => tracing::warn!(%error, "work waits until the database is back"),
-                Ok(()) if !was_in_touch => tracing::info!("the database is back"),
+                Ok(()) if !was_in_touch => {
+                    tracing::info!("the database is back");
+                    // The other connections may still lead to a server that hangs.
+                    self.database.reconnect(began);
+                }
                 _ => {}
             }
             was_in_touch = beaten.is_ok();

@@ -2,12 +2,15 @@
 
 mod address;
 mod claims;
+mod connector;
 mod database;
 mod job;
 mod lease;
 mod migrate;
+mod parameter;
 mod reader;
 mod tls;
+mod verifier;
 mod writer;
 
 use std::sync::Arc;
@@ -16,17 +19,19 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_postgres::types::FromSql;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Change, Claim, Commit, Filter, Rates, ReadFrom, Row, Store, StoredRun, damaged, lost};
-use crate::{Digest, ErrorCode, Millis, Result, Workflow};
+use crate::{Digest, Error, ErrorCode, Millis, Result, Workflow};
 use address::Address;
 use claims::{Claims, Standing};
-use database::{Database, Parameters, Trouble};
+use connector::Connector;
+use database::{Database, Trouble};
 use job::{Job, Outcome};
 use lease::Lease;
+use parameter::Parameters;
 use writer::{Request, Writer};
 
 /// The connections for reading. The writer and the lease have one more each.
@@ -41,9 +46,13 @@ const FRESH: Duration = Duration::from_secs(3);
 /// How long a caller waits for claims to be let go of. If the database is away, they go later all the same.
 const RELEASE_PATIENCE: Duration = Duration::from_secs(5);
 
+/// The pause between tries to connect to a database that is not up yet.
+const CONNECT_PAUSE: Duration = Duration::from_millis(500);
+
 /// Keeps runs in a Postgres database, in the schema `wasmstep`.
 ///
-/// While the database is out of reach, a call waits for up to 30 s before it fails.
+/// While the database is out of reach, a call waits for up to 30 s before it fails. Claims outlast any outage, and a
+/// commit that failed may be repeated: it takes effect once.
 ///
 /// ```no_run
 /// # use wasmstep::*;
@@ -73,15 +82,27 @@ impl PostgresStore {
     /// `sslmode`, `sslrootcert`, `sslcert` and `sslkey` mean what they do to libpq. Where the URL lacks one of them
     /// or a password, `PGSSLMODE`, `PGSSLROOTCERT`, `PGSSLCERT`, `PGSSLKEY` or `PGPASSWORD` stands in.
     pub async fn connect(url: &str) -> Result<Self> {
+        Self::connect_while(url, |_| false).await
+    }
+
+    /// As [`Self::connect`], but tries again for as long as the database is out of reach and `is_worth_waiting` says so.
+    /// A refusal that will not pass, as of a wrong password, ends it at once.
+    pub async fn connect_while(url: &str, mut is_worth_waiting: impl FnMut(&Error) -> bool) -> Result<Self> {
         let address = Address::parse(url, |name| std::env::var(name).ok())
             .map_err(|why| ErrorCode::InvalidInput.because(format!("cannot use the Postgres URL: {why}")))?;
-        let own = Database::new(&address, 1);
-        migrate::migrate(&own).await.map_err(|trouble| own.explain(&trouble))?;
+        let connector = Connector::new(address);
+        let [own, readers, database] = [1, READERS, 1].map(|size| Database::new(&connector, size));
+        while let Err(trouble) = migrate::migrate(&own).await {
+            let error = own.explain(&trouble);
+            if !(trouble.may_pass() && is_worth_waiting(&error)) {
+                return Err(error);
+            }
+            sleep(CONNECT_PAUSE).await;
+        }
         let (lease, claims) = (Arc::new(Lease::new(own)), Arc::<Claims>::default());
-        let (readers, database) = (Database::new(&address, READERS), Database::new(&address, 1));
-        // Opened now and together, these do not hold up the first run's first write.
-        tokio::join!(lease.beat(), readers.connection(), database.connection()).0?;
-        let writer = Writer { database, lease: lease.clone(), claims: claims.clone(), batches: 0 };
+        // Opened now and together, these do not hold up the first run's first write. What fails is tried again later.
+        drop(tokio::join!(lease.beat(), readers.connection(), database.connection()));
+        let writer = Writer::new(database, lease.clone(), claims.clone());
         let (requests, queue) = mpsc::unbounded_channel();
         let tasks = [tokio::spawn(writer.serve(queue)), tokio::spawn(lease.clone().keep())].map(AbortOnDropHandle::new);
         Ok(Self { readers, requests, claims, lease, tasks })
@@ -130,7 +151,7 @@ impl PostgresStore {
 
     /// Sets a release going, if the database has to hear of it.
     fn let_go(&self, run: &Arc<str>) -> Option<impl Future<Output = Result<Outcome>>> {
-        if self.claims.set(run, Standing::Void) == Some(Standing::Recorded) {
+        if let Some(Standing::Creating | Standing::Recorded) = self.claims.set(run, Standing::Void) {
             return Some(self.submit(Job::Release(run.clone())));
         }
         self.claims.forget(run);
@@ -140,7 +161,9 @@ impl PostgresStore {
     async fn as_owner(&self, run: &Arc<str>, job: fn(Arc<str>) -> Job) -> Result<()> {
         match self.claims.get(run) {
             Some(Standing::Private) => Ok(()),
-            Some(Standing::Recorded) if self.submit(job(run.clone())).await? == Outcome::Done => Ok(()),
+            Some(Standing::Creating | Standing::Recorded) if self.submit(job(run.clone())).await? == Outcome::Done => {
+                Ok(())
+            }
             _ => Err(lost(run)),
         }
     }
@@ -212,13 +235,12 @@ impl Store for PostgresStore {
             let message = format!("the id of a run, workflow or tenant has at most {MAX_NAME} bytes, and no NUL");
             return Err(ErrorCode::InvalidInput.because(message));
         }
-        let is_unclaimed = self.claims.set(&run, Standing::Recorded) == Some(Standing::Private);
+        let is_unclaimed = matches!(self.claims.get(&run), Some(Standing::Private | Standing::Creating));
+        self.claims.set(&run, if is_unclaimed { Standing::Creating } else { Standing::Recorded });
         if self.write(Job::Commit { commit: Box::new(commit), is_unclaimed }).await? != Outcome::Done {
             return Err(lost(&run));
         }
-        if is_last {
-            self.claims.set(&run, Standing::Void);
-        }
+        self.claims.set(&run, if is_last { Standing::Void } else { Standing::Recorded });
         Ok(())
     }
 

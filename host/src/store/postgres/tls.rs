@@ -1,15 +1,16 @@
 //! `sslmode` and its companions, with the meanings that libpq gives them.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::ClientConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::server::ParsedCertificate;
-use rustls::{ClientConfig, Error, RootCertStore};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use tokio_postgres::config::SslMode;
 
-use crate::tls::{self, Credentials, SystemRoots, Trust};
+use super::verifier::{Verifier, public_key};
+use crate::tls;
 
 pub(super) struct Tls<'a> {
     pub(super) mode: Option<&'a str>,
@@ -29,27 +30,25 @@ pub(super) fn configure(settings: &Tls<'_>) -> Result<(SslMode, ClientConfig), S
     };
     let usual = || dirs::home_dir().map(|home| home.join(".postgresql/root.crt")).filter(|file| file.exists());
     let file = settings.roots.map(PathBuf::from).or_else(usual).filter(|_| !trusts_system);
-    let builder = match file {
-        None if name == "verify-full" => tls::trusting(SystemRoots::default()),
+    let mut config = tls::config();
+    match file {
+        None if name == "verify-full" => {}
         None if name == "verify-ca" || trusts_system => {
             return Err("anyone can get a certificate from the system's authorities; \
                         use sslmode=verify-full, or name your authority's file with sslrootcert"
                 .into());
         }
-        file => tls::trusting(Authorities {
+        file => config.dangerous().set_certificate_verifier(Arc::new(Verifier {
             roots: file.as_deref().map(certificates).transpose()?,
             checks_name: name == "verify-full",
-        }),
-    };
-    let mut config = match (settings.cert, settings.key) {
-        (None, None) => builder.with_no_client_auth(),
-        (Some(cert), Some(key)) => {
-            let secret = PrivateKeyDer::from_pem_file(key).map_err(|error| format!("cannot read {key}: {error}"))?;
-            let config = builder.with_client_auth_cert(certificates(cert.as_ref())?, secret);
-            config.map_err(|error| format!("cannot use {cert} with {key}: {error}"))?
-        }
+            algorithms: tls::provider().signature_verification_algorithms,
+        })),
+    }
+    match (settings.cert, settings.key) {
+        (None, None) => {}
+        (Some(cert), Some(key)) => config.client_auth_cert_resolver = Arc::new(identity(cert, key)?),
         _ => return Err("sslcert and sslkey go together; give both".into()),
-    };
+    }
     config.alpn_protocols = vec![b"postgresql".into()];
     Ok((mode, config))
 }
@@ -61,23 +60,14 @@ fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
     }
 }
 
-#[derive(Debug)]
-struct Authorities {
-    /// With none, the connection is encrypted and any server is believed.
-    roots: Option<Vec<CertificateDer<'static>>>,
-    checks_name: bool,
-}
-
-impl Trust for Authorities {
-    fn check(&self, Credentials { certificate, intermediates, name, now, .. }: Credentials<'_>) -> Result<(), Error> {
-        let Some(roots) = &self.roots else { return Ok(()) };
-        let parsed = ParsedCertificate::try_from(certificate)?;
-        // A self-signed certificate is its own authority, which the check of a chain does not allow for.
-        if !roots.contains(certificate) {
-            let (mut anchors, algorithms) = (RootCertStore::empty(), tls::provider().signature_verification_algorithms);
-            anchors.add_parsable_certificates(roots.iter().cloned());
-            verify_server_cert_signed_by_trust_anchor(&parsed, &anchors, intermediates, now, algorithms.all)?;
-        }
-        if self.checks_name { verify_server_name(&parsed, name) } else { Ok(()) }
+/// The client's certificate, of any version, with its key.
+fn identity(cert: &str, key: &str) -> Result<SingleCertAndKey, String> {
+    let chain = certificates(cert.as_ref())?;
+    let secret = PrivateKeyDer::from_pem_file(key).map_err(|error| format!("cannot read {key}: {error}"))?;
+    let secret = tls::provider().key_provider.load_private_key(secret);
+    let secret = secret.map_err(|error| format!("cannot use {key}: {error}"))?;
+    if secret.public_key() != public_key(&chain[0]).ok() {
+        return Err(format!("{key} does not hold the key of {cert}"));
     }
+    Ok(CertifiedKey::new(chain, secret).into())
 }
