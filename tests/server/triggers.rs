@@ -141,3 +141,19 @@ fn a_schedule_that_another_process_changes_is_followed() {
     project.cli(&["deploy", "flow.json"]).json(DONE);
     eventually("a run", || runs(&server).pop());
 }
+
+#[test]
+fn a_schedule_goes_by_no_zone_file_of_the_machine() {
+    let mut project = Project::new();
+    // A zone file with no transitions and one offset, of an hour.
+    let counts_and_offset = [0, 0, 0, 0, 1, 4, 3600].map(i32::to_be_bytes).concat();
+    project.write("zones/Africa/Abidjan", [b"TZif", &[0; 16][..], &counts_and_offset, b"\0\0XXX\0"].concat());
+    let zones = project.path("zones");
+    let server = project.env("TZDIR", zones.display()).serve(&[]);
+    for (zone, hour_in_utc) in [("Africa/Abidjan", 12), ("Japan", 3)] {
+        let on = json!({ "schedule": { "cron": "0 12 * * *", "zone": zone } });
+        server.deploy(json!({ "id": "flow", "on": on, "steps": [{ "id": "nap", "sleep": "1ms" }] }));
+        let due = server.get("/v1/workflows/flow").json(200)["schedule"]["nextAt"].as_u64().unwrap();
+        assert_eq!(due % 86_400_000, hour_in_utc * 3_600_000, "{zone}");
+    }
+}

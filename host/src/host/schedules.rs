@@ -4,13 +4,14 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use bytes::Bytes;
-use jiff::Timestamp;
+use jiff::{Timestamp, ZonedDateTime};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Host;
 use super::entries::{Entry, replace};
 use crate::store::{Change, encode, read_row};
+use crate::workflow::plan;
 use crate::{Error, ErrorCode, Millis, Result, Workflow, clock};
 
 /// Followed by a workflow's id; holds its [`Mark`].
@@ -48,6 +49,8 @@ struct Mark {
     zone: String,
     /// Every time up to this one has been dealt with.
     since: Millis,
+    /// The zone's seconds ahead of UTC at that time, by the rules of the host that dealt with it.
+    offset: Option<i32>,
     last_run: Option<String>,
     last_error: Option<Error>,
     /// The last run has been decided on but may not exist yet. Any host starts it: twice is the same as once.
@@ -55,9 +58,32 @@ struct Mark {
 }
 
 impl Mark {
-    fn next(&self) -> Option<Millis> {
-        next_after(&self.cron, &self.zone, self.since)
+    /// With every time up to `since` dealt with.
+    fn until(self, since: Millis) -> Self {
+        Self { since, offset: in_zone(&self.zone, since).map(|time| time.offset().seconds()), ..self }
     }
+
+    /// Times of day that the pattern spells out come once a day, however the clocks change.
+    #[cfg(feature = "server")]
+    fn next(&self) -> Option<Millis> {
+        let (cron, mut since) = (plan::Schedule::pattern(&self.cron).ok()?, in_zone(&self.zone, self.since)?);
+        // A release with other rules for the zone may put a time of day that has been dealt with later.
+        if let (Some(offset), croner::JobType::FixedTime) = (self.offset, cron.determine_job_type()) {
+            let lag = Millis::try_from(offset - since.offset().seconds()).unwrap_or(0);
+            since = in_zone(&self.zone, self.since + lag * 1000)?;
+        }
+        Some(cron.find_next_occurrence(&since, false).ok()?.timestamp().as_millisecond() as Millis)
+    }
+
+    /// Only a build with the server can read a pattern.
+    #[cfg(not(feature = "server"))]
+    fn next(&self) -> Option<Millis> {
+        None
+    }
+}
+
+fn in_zone(zone: &str, time: Millis) -> Option<ZonedDateTime> {
+    Some(Timestamp::from_second((time / 1000) as i64).ok()?.to_zoned_datetime(plan::Schedule::zones().get(zone).ok()?))
 }
 
 /// When each workflow's schedule next needs looking at, as far as this host knows.
@@ -120,12 +146,12 @@ impl Host {
                 (_, next) if next.is_none_or(|next| next > now) => return Ok(next),
                 (Some(run), _) if self.is_unfinished(run).await? => {
                     tracing::info!(workflow, run, "a scheduled run is skipped, as the last one has not ended");
-                    Mark { since: now, ..mark }
+                    mark.until(now)
                 }
                 (_, due) => {
                     let due = Timestamp::from_millisecond(due.unwrap_or(now) as i64).unwrap_or_default();
                     let run = format!("{workflow:.200}-{}", due.strftime("%Y%m%dT%H%M%SZ"));
-                    Mark { since: now, last_run: Some(run), last_error: None, is_owed: true, ..mark }
+                    Mark { last_run: Some(run), last_error: None, is_owed: true, ..mark.until(now) }
                 }
             };
             self.engine.store.update(vec![replace(&key, Some(&entry), &moved_on)]).await?;
@@ -163,7 +189,7 @@ impl Host {
             None => (Mark::default(), None),
         };
         if (&mark.cron, &mark.zone) != (&schedule.cron, &schedule.zone) {
-            (mark.cron, mark.zone, mark.since) = (schedule.cron.clone(), schedule.zone.clone(), clock::now());
+            mark = Mark { cron: schedule.cron.clone(), zone: schedule.zone.clone(), ..mark }.until(clock::now());
         }
         Ok(vec![Change::put(key, encode(&mark)).expecting(bytes), Change::stamp(STAMP)])
     }
@@ -179,20 +205,6 @@ impl Host {
     }
 }
 
-/// Times of day that the pattern spells out come once a day, however the clocks change.
-#[cfg(feature = "server")]
-fn next_after(cron: &str, zone: &str, time: Millis) -> Option<Millis> {
-    let cron = crate::workflow::plan::Schedule::pattern(cron).ok()?;
-    let time = Timestamp::from_second((time / 1000) as i64).ok()?.in_tz(zone).ok()?;
-    Some(cron.find_next_occurrence(&time, false).ok()?.timestamp().as_millisecond() as Millis)
-}
-
-/// Only a build with the server can read a pattern.
-#[cfg(not(feature = "server"))]
-fn next_after(_cron: &str, _zone: &str, _time: Millis) -> Option<Millis> {
-    None
-}
-
 #[cfg(all(test, feature = "server"))]
 mod tests {
     use super::*;
@@ -200,10 +212,42 @@ mod tests {
 
     const DAY: Millis = 86_400_000;
 
+    fn mark(cron: &str, zone: &str, since: &str) -> Mark {
+        let since = since.parse::<Timestamp>().unwrap().as_millisecond() as Millis;
+        Mark { cron: cron.into(), zone: zone.into(), ..Mark::default() }.until(since)
+    }
+
+    fn show(time: Millis, format: &str) -> String {
+        Timestamp::from_millisecond(time as i64).unwrap().strftime(format).to_string()
+    }
+
     fn times(cron: &str, zone: &str, from: &str, count: usize) -> Vec<String> {
-        let from = from.parse::<Timestamp>().unwrap().as_millisecond() as Millis;
-        let times = std::iter::successors(Some(from), |time| next_after(cron, zone, *time)).skip(1).take(count);
-        times.map(|time| Timestamp::from_millisecond(time as i64).unwrap().strftime("%d %H:%M").to_string()).collect()
+        let marks = std::iter::successors(Some(mark(cron, zone, from)), |mark| Some(mark.clone().until(mark.next()?)));
+        marks.skip(1).take(count).map(|mark| show(mark.since, "%d %H:%M")).collect()
+    }
+
+    #[test]
+    fn day_and_weekday_must_both_match_if_either_starts_with_a_star() {
+        for (cron, due) in [
+            ("0 12 20 * 3", "Wed 06 Jan"),
+            ("0 12 1-31/10 * 3", "Wed 06 Jan"),
+            ("0 12 */10 * *", "Mon 11 Jan"),
+            ("0 12 */10 * 3", "Wed 31 Mar"),
+            ("0 0 12 */10 * WED", "Wed 31 Mar"),
+            ("0 12 4 * */2", "Thu 04 Feb"),
+            ("0 12 */10 * */2", "Thu 21 Jan"),
+            ("0 12 ? * 3", "Wed 06 Jan"),
+            ("@weekly", "Sun 03 Jan"),
+        ] {
+            assert_eq!(show(mark(cron, "UTC", "2027-01-02T00:00Z").next().unwrap(), "%a %d %b"), due, "{cron}");
+        }
+    }
+
+    #[test]
+    fn a_time_of_day_comes_once_when_hosts_have_different_rules_for_its_zone() {
+        let next = |cron| Mark { offset: Some(3600), ..mark(cron, "UTC", "2027-01-02T11:00Z") }.next().unwrap();
+        assert_eq!(show(next("0 12 * * *"), "%d %H:%M"), "03 12:00");
+        assert_eq!(show(next("* * * * *"), "%d %H:%M"), "02 11:01");
     }
 
     #[test]

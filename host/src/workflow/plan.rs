@@ -353,10 +353,18 @@ pub(crate) struct Schedule {
     pub(crate) input: Json,
 }
 
-#[cfg(feature = "server")]
 impl Schedule {
+    /// The zones built into the program. Machines' own files differ, and hosts have to agree on when a time is due.
+    pub(crate) fn zones() -> jiff::tz::TimeZoneDatabase {
+        jiff::tz::TimeZoneDatabase::bundled()
+    }
+
+    #[cfg(feature = "server")]
     pub(crate) fn pattern(cron: &str) -> Result<croner::Cron, croner::errors::CronError> {
         use croner::parser::{CronParser, FixedTimeRule, Year};
-        CronParser::builder().year(Year::Disallowed).fixed_time_rule(FixedTimeRule::NoWildcard).build().parse(cron)
+        // As in crontab(5), either the day or the weekday will do, unless one of them starts with `*`.
+        let needs_both = cron.split_whitespace().rev().step_by(2).take(2).any(|field| field.starts_with(['*', '?']));
+        let parser = CronParser::builder().year(Year::Disallowed).fixed_time_rule(FixedTimeRule::NoWildcard);
+        parser.dom_and_dow(needs_both).build().parse(cron)
     }
 }

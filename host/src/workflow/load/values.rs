@@ -332,9 +332,10 @@ impl Read for Zone {
             let problem = value.span.problem(format!("{} does not say whether summer time applies", quoted(text)));
             return reader.refuse(problem.help("name a place, such as `America/New_York` or `America/Phoenix`"));
         }
-        let Ok(zone) = jiff::tz::TimeZone::get(text) else {
+        let known = crate::workflow::plan::Schedule::zones();
+        let Ok(zone) = known.get(text) else {
             // Abbreviations that are a letter apart are hours apart, so only places are suggested.
-            let names = jiff::tz::db().available().map(|name| name.to_string());
+            let names = known.available().map(|name| name.to_string());
             let zones: Vec<_> = names.filter(|name| name.contains('/')).collect();
             let problem = value.span.problem(format!("there is no time zone {}", quoted(text)));
             let near = super::problem::nearest(text, zones.iter().map(String::as_str));
