@@ -106,6 +106,67 @@ fn a_busy_host_leaves_runs_to_an_idle_one() {
     });
 }
 
+#[test]
+#[ignore = "needs Postgres"]
+fn a_failover_that_outlasts_a_lease_repeats_no_step() {
+    let (primary, standby, project) = (Postgres::new(), Postgres::new(), Project::new());
+    let old = primary.start();
+    let new = standby.follow(&old);
+    let address = |url: &str| url.split(['@', '/']).nth(3).unwrap().to_owned();
+    let database = old.replace(&address(&old), &format!("{},{}", address(&old), address(&new)));
+    let gate = Arc::new(RwLock::new(()));
+    let (closed, passing) = (gate.write().unwrap(), gate.clone());
+    let site = Site::new(move |_| {
+        let _open = passing.read();
+        reply(200, &[], "ok")
+    });
+    let hosts = ["a", "b"].map(|name| serve(&project, &database, name));
+    for (host, run) in hosts.iter().zip(["a", "b"]) {
+        host.deploy(json!({ "id": "flow", "steps": [call("pay", &site, "", json!({}))] }));
+        host.post("/v1/workflows/flow/runs?wait=1s", json!({ "runId": run })).json(202);
+    }
+    let holds = |what: &str, condition: &str| {
+        eventually(what, || (sql(&new, &format!("SELECT {condition}")) == "t").then_some(()));
+    };
+    eventually("both requests", || (site.received().len() == 2).then_some(()));
+    let written = sql(&old, "SELECT pg_current_wal_insert_lsn()");
+    holds("the standby to catch up", &format!("pg_last_wal_replay_lsn() >= '{written}'"));
+    primary.crash();
+    holds("the leases to run out", "max(expires_at) < now() FROM wasmstep.hosts");
+
+    // One host finds the new primary before the other.
+    signal(&hosts[1], Signal::STOP);
+    sql(&new, "SELECT pg_promote()");
+    holds(
+        "two heartbeats",
+        "bool_or(beat_at > evicts_at - interval '9.5 s' AND expires_at > now()) FROM wasmstep.hosts",
+    );
+    signal(&hosts[1], Signal::CONT);
+    drop(closed);
+    assert!(["a", "b"].iter().all(|run| hosts[0].settled(run)["status"] == "success"));
+    assert_eq!(site.received().len(), 2);
+}
+
+#[test]
+#[ignore = "needs Postgres"]
+fn a_server_waits_for_a_database_that_is_late_but_not_for_one_that_refuses_it() {
+    let (postgres, project) = (Postgres::new(), Project::new());
+    let database = postgres.start();
+    let stranger = database.replace("//postgres:", "//stranger:");
+    assert!(project.cli(&["serve", "--listen", "0", "--db", &stranger]).refused("store_failed").contains("stranger"));
+    postgres.crash();
+    let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+    let early = Api { url: format!("http://{address}"), token: None };
+    scope(|scope| {
+        let server = scope.spawn(|| project.serve(&["--listen", &address, "--db", &database]));
+        let reply = eventually("a reply", || try_send(early.request("GET", "/healthz")).ok());
+        postgres.start();
+        let server = server.join().unwrap();
+        reply.refused(503, "store_failed");
+        assert_eq!(server.get("/healthz").status, 200);
+    });
+}
+
 /// Callers who go from host to host until one gives them a verdict.
 struct Load {
     hosts: RwLock<Vec<Api>>,

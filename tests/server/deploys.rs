@@ -52,6 +52,22 @@ fn old_runs_end_on_their_version_and_deploys_outlive_the_server() {
 }
 
 #[test]
+fn a_restart_deploys_a_file_only_if_it_has_changed() {
+    let (project, server) = serving(version(1));
+    server.deploy(version(2));
+    drop(server);
+    let restart = |file: &str, number| {
+        let server = project.write(file, version(number).to_string()).serve(&[file]);
+        server.run("flow", json!({}))["result"].take()
+    };
+    assert_eq!(restart("flow.json", 1), 2);
+    assert_eq!(restart("other/flow.json", 1), 2);
+    assert_eq!(restart("flow.json", 3), 3);
+    assert_eq!(restart("other/flow.json", 1), 3);
+    assert_eq!(restart("flow.json", 1), 1);
+}
+
+#[test]
 fn a_dry_run_or_a_bad_deploy_changes_nothing() {
     let (_project, server) = serving(version(1));
     let source = |workflow: &Value| json!(Source::memory("flow.json", workflow.to_string()));

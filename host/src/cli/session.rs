@@ -63,10 +63,15 @@ impl Session {
 
     /// Opens the store that `--db` names, making it if need be. It is closed when the command ends.
     pub(super) async fn open_store(&self) -> Result<Arc<dyn Store>> {
+        self.open_store_while(|_| false).await
+    }
+
+    /// The same, waiting for a database that is out of reach for as long as `waits` says so.
+    pub(super) async fn open_store_while(&self, waits: impl FnMut(&crate::Error) -> bool) -> Result<Arc<dyn Store>> {
         let store: Arc<dyn Store> = match self.sqlite_file() {
             Some(file) => Arc::new(SqliteStore::open(file)?),
             None if self.db == IN_MEMORY => Arc::new(MemoryStore::new()),
-            None if PostgresStore::is_url(&self.db) => Arc::new(PostgresStore::connect(&self.db).await?),
+            None if PostgresStore::is_url(&self.db) => Arc::new(PostgresStore::connect_while(&self.db, waits).await?),
             None => {
                 let message = "--db is a SQLite file, :memory: or a postgres:// URL, and this URL is none of them";
                 return Err(ErrorCode::InvalidInput.because(message).into());

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Host;
-use super::entries::replace;
+use super::entries::{Entry, replace};
 use super::schedules::{self, Schedule};
 use crate::engine::Setting;
 use crate::store::Change;
@@ -38,10 +38,14 @@ pub struct Release {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Releases {
-    current: Release,
+pub(super) struct Releases {
+    pub(super) current: Release,
     /// Newest first.
-    earlier: Vec<Release>,
+    pub(super) earlier: Vec<Release>,
+}
+
+pub(super) fn key(workflow: &str) -> String {
+    format!("{PREFIX}{workflow}")
 }
 
 /// A workflow that is deployed.
@@ -124,26 +128,42 @@ impl Host {
     /// # Ok(()) }
     /// ```
     pub async fn deploy(&self, workflow: &Workflow, by: &str) -> Result<bool> {
-        let key = format!("{PREFIX}{}", workflow.id());
-        let is_new = loop {
-            let before = self.entry::<Releases>(&key).await?;
-            let known = before.iter().flat_map(|it| std::iter::once(&it.record.current).chain(&it.record.earlier));
-            let earlier: Vec<_> = known.take(REMEMBERED_RELEASES).cloned().collect();
-            if earlier.first().is_some_and(|last| last.version == workflow.version()) {
-                break false;
+        loop {
+            let before = self.entry(&key(workflow.id())).await?;
+            if let Some(is_new) = self.try_deploy(workflow, by, before, Vec::new()).await? {
+                return Ok(is_new);
             }
+        }
+    }
+
+    /// Deploys over `before`, together with `changes`. Gives whether the version is new, or `None` if overtaken.
+    pub(super) async fn try_deploy(
+        &self,
+        workflow: &Workflow,
+        by: &str,
+        before: Option<Entry<Releases>>,
+        mut changes: Vec<Change>,
+    ) -> Result<Option<bool>> {
+        let known = before.iter().flat_map(|it| std::iter::once(&it.record.current).chain(&it.record.earlier));
+        let earlier: Vec<_> = known.take(REMEMBERED_RELEASES).cloned().collect();
+        let is_new = earlier.first().is_none_or(|last| last.version != workflow.version());
+        if is_new {
             let current = Release { version: workflow.version(), deployed_at: clock::now(), deployed_by: by.into() };
-            let release = replace(&key, before.as_ref(), &Releases { current, earlier }).pinning(workflow);
-            if self.engine.store.update([vec![release], self.reschedule(workflow).await?].concat()).await? {
-                tracing::info!(workflow = workflow.id(), version = %workflow.version(), by, "deployed");
-                break true;
-            }
-        };
+            changes
+                .push(replace(&key(workflow.id()), before.as_ref(), &Releases { current, earlier }).pinning(workflow));
+            changes.extend(self.reschedule(workflow).await?);
+        }
+        if !changes.is_empty() && !self.engine.store.update(changes).await? {
+            return Ok(None);
+        }
+        if is_new {
+            tracing::info!(workflow = workflow.id(), version = %workflow.version(), by, "deployed");
+        }
         self.recent.workflows.set(workflow.id().into(), Some(Arc::new(workflow.clone())));
         if let Some(error) = Setting::bare(&self.engine, workflow.plan()).missing_secret() {
             tracing::warn!(%error, "a deployed workflow cannot start here");
         }
-        Ok(is_new)
+        Ok(Some(is_new))
     }
 
     /// What deploying this version would change.
@@ -184,7 +204,7 @@ impl Host {
 
     /// Stops a workflow from being started, by its triggers too. Its runs go on.
     pub async fn undeploy(&self, id: &str) -> Result<()> {
-        let key = format!("{PREFIX}{id}");
+        let key = key(id);
         self.engine.store.get(&key).await?.ok_or_else(|| not_deployed(id))?;
         self.engine.store.update(vec![Change::remove(key), Change::remove(schedules::key(id))]).await?;
         self.recent.workflows.set(id.into(), None);
@@ -198,7 +218,7 @@ impl Host {
     }
 
     pub(super) async fn read_deployed(&self, id: &str, known: Option<Arc<Workflow>>) -> Result<Option<Arc<Workflow>>> {
-        let Some(entry) = self.entry::<Releases>(&format!("{PREFIX}{id}")).await? else { return Ok(None) };
+        let Some(entry) = self.entry::<Releases>(&key(id)).await? else { return Ok(None) };
         let version = entry.record.current.version;
         if let Some(known) = known.filter(|known| known.version() == version) {
             return Ok(Some(known));
@@ -248,7 +268,7 @@ impl Host {
     }
 
     async fn releases(&self, id: &str) -> Result<Releases> {
-        Ok(self.entry(&format!("{PREFIX}{id}")).await?.ok_or_else(|| not_deployed(id))?.record)
+        Ok(self.entry(&key(id)).await?.ok_or_else(|| not_deployed(id))?.record)
     }
 
     /// The outline of a version that the store holds, without reading its code.

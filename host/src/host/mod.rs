@@ -7,6 +7,8 @@ pub(crate) mod entries;
 mod history;
 mod links;
 mod schedules;
+#[cfg(feature = "cli")]
+mod served;
 mod steps;
 mod tenants;
 mod tokens;

@@ -110,3 +110,10 @@ impl Server {
         connections.finish().await;
     }
 }
+
+/// Refuses every call, for a server whose store cannot be reached yet.
+#[cfg(feature = "cli")]
+pub(crate) async fn refuse_calls(listener: TcpListener, stop: impl Future<Output = ()>) {
+    let refusal = async || crate::ErrorCode::StoreFailed.because("the store cannot be reached yet; try again shortly");
+    listen::accept(listener, axum::Router::new().fallback(refusal), stop).await;
+}

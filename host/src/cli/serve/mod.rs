@@ -7,31 +7,32 @@ mod watch;
 
 use std::io::{IsTerminal, Write};
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use futures::FutureExt;
 use serde_json::json;
 use tokio::net::{TcpListener, TcpSocket};
+use tokio_util::sync::CancellationToken;
 
 use super::interrupt;
 use super::output::{Exit, tell};
 use super::session::{Session, variable};
 use crate::engine::PATH_SEGMENT;
-use crate::server::{Metrics, Server};
+use crate::server::{Metrics, Server, refuse_calls};
 use crate::workflow::units::quoted;
-use crate::{ErrorCode, Host, Source, Workflow, parse_duration, parse_size};
+use crate::{Error, ErrorCode, Host, Source, Store, Workflow, parse_duration, parse_size};
 use traces::Traces;
-
-/// Whom a workflow's history shows as having deployed the files named on the command line.
-const DEPLOYER: &str = "serve";
 
 /// How many connections may wait to be accepted.
 const BACKLOG: u32 = 4096;
 
 #[derive(clap::Args)]
 pub(super) struct Serve {
-    /// Workflows to deploy at the start. Those deployed before are served too
+    /// Workflows to deploy at the start, if they have changed. Those deployed before are served too
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     /// The address to listen on, or just a port on this machine
@@ -70,7 +71,11 @@ impl Serve {
         let listener = listen(&self.listen).await?;
         let url = local_url(listener.local_addr()?);
         let (metrics, traces) = (Metrics::default(), Traces::from_env()?);
-        let host = self.host(session, &url, metrics.clone(), traces.as_ref().map(Traces::observer)).await?;
+        let store = tokio::select! {
+            store = open_store(session, &listener) => store?,
+            Ok(_) = interrupt::catch() => return Ok(Exit::Done),
+        };
+        let host = self.host(session, store, &url, metrics.clone(), traces.as_ref().map(Traces::observer))?;
         let traces = traces.map(|traces| traces.export(host.clone()));
 
         let workflows = deploy(&host, &self.files).await?;
@@ -105,14 +110,15 @@ impl Serve {
         Ok(Exit::Done)
     }
 
-    async fn host(
+    fn host(
         &self,
         session: &Session,
+        store: Arc<dyn Store>,
         url: &str,
         metrics: Metrics,
         traces: Option<traces::Observer>,
     ) -> Result<Host> {
-        let mut host = session.host_builder(session.open_store().await?)?.max_active_runs(self.max_active_runs);
+        let mut host = session.host_builder(store)?.max_active_runs(self.max_active_runs);
         if let Some(count) = self.max_sandboxes {
             host = host.max_sandboxes(count);
         }
@@ -125,7 +131,26 @@ impl Serve {
     }
 }
 
-/// Deploys all the files, or, if one does not load, none.
+/// Waits for a database that is not up yet, and meanwhile tells callers to come back.
+async fn open_store(session: &Session, listener: &TcpListener) -> Result<Arc<dyn Store>> {
+    let (is_late, is_over, mut last) = (CancellationToken::new(), CancellationToken::new(), None);
+    let wait = |error: &Error| {
+        if last.replace(error.clone()).as_ref() != Some(error) {
+            tracing::warn!(%error, "waiting for the database");
+        }
+        is_late.cancel();
+        true
+    };
+    let listener = TcpListener::from_std(listener.as_fd().try_clone_to_owned()?.into())?;
+    let refusing = async {
+        if is_over.run_until_cancelled(is_late.cancelled()).await.is_some() {
+            refuse_calls(listener, is_over.cancelled()).await;
+        }
+    };
+    tokio::join!(session.open_store_while(wait).inspect(|_| is_over.cancel()), refusing).0
+}
+
+/// Deploys the files, or, if one does not load, none.
 async fn deploy(host: &Host, files: &[PathBuf]) -> Result<Vec<Workflow>> {
     let mut workflows: Vec<Workflow> = Vec::new();
     for file in files {
@@ -138,10 +163,16 @@ async fn deploy(host: &Host, files: &[PathBuf]) -> Result<Vec<Workflow>> {
         }
         workflows.push(workflow);
     }
-    for workflow in &workflows {
-        host.deploy(workflow, DEPLOYER).await?;
+    for (file, workflow) in files.iter().zip(&workflows) {
+        host.deploy_served(workflow, &place(host, file)).await?;
     }
     Ok(workflows)
+}
+
+/// What a file is known by from one start to the next. A container's name may change while it keeps its store.
+fn place(host: &Host, file: &Path) -> String {
+    let machine = host.store().spans_machines().then(whoami::hostname).and_then(Result::ok).unwrap_or_default();
+    format!("{machine}:{}", std::path::absolute(file).as_deref().unwrap_or(file).display())
 }
 
 async fn listen(address: &str) -> Result<TcpListener> {

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
-use super::DEPLOYER;
+use super::place;
 use crate::cli::output::complain;
 use crate::{Host, Source, Workflow};
 
@@ -42,7 +42,7 @@ async fn reload(host: Host, file: PathBuf, mut files: Files, is_json: bool) {
             if let Err(error) = files.watch(workflow.paths()) {
                 tracing::warn!(%error, "a file cannot be watched");
             }
-            host.deploy(&workflow, DEPLOYER).await
+            host.deploy_served(&workflow, &place(&host, &file)).await
         };
         let error = deploy.await.err();
         if let Some(error) = error.as_ref().filter(|_| error != last_error) {
