@@ -154,3 +154,12 @@ fn a_trace_is_whole_though_its_run_outlived_a_server() {
             .then_some(())
     });
 }
+
+#[test]
+fn the_systemd_unit_never_stops_restarting() {
+    let unit = std::fs::read_to_string(crate::support::repository("deploy/wasmstep.service")).unwrap();
+    // systemd reads each setting only in its own section.
+    let (general, service) = unit.split_once("\n[Service]\n").unwrap();
+    assert!(general.lines().any(|line| line == "StartLimitIntervalSec=0"));
+    assert!(service.lines().any(|line| line == "Restart=always") && service.contains("\nRestartSec="));
+}
