@@ -8,6 +8,7 @@ mod conformance;
 mod durability;
 mod examples;
 mod files;
+mod json;
 mod languages;
 mod library;
 mod llm;

@@ -1,17 +1,20 @@
 //! JSON as exact text: checked once where it enters, then shared by reference.
 
+mod raw;
 mod sharing;
 
+use std::any::TypeId;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::mem::{ManuallyDrop, transmute_copy};
 use std::str::FromStr;
 use std::sync::{Arc, LazyLock};
 
 use indexmap::IndexMap;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, Error as _, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::value::RawValue;
+use serde_json::Value;
 
 pub(crate) use sharing::with_shared_values;
 
@@ -28,7 +31,7 @@ pub const MAX_DEPTH: usize = 64;
 /// # Ok::<(), wasmstep::JsonError>(())
 /// ```
 #[derive(Clone)]
-pub struct Json(Arc<Box<RawValue>>);
+pub struct Json(Arc<Box<str>>);
 
 /// Why some text is not acceptable as [`Json`].
 #[derive(Debug, thiserror::Error)]
@@ -71,9 +74,12 @@ impl fmt::Display for JsonKind {
 impl Json {
     /// Checks `text` and drops the white space between its tokens.
     pub fn parse(text: impl Into<String>) -> Result<Self, JsonError> {
-        let text = text.into();
-        serde_json::from_str::<&RawValue>(&text)?;
-        Ok(Self::trusted(compact(&text, MAX_DEPTH)?.unwrap_or(text)))
+        Self::checked(text.into(), MAX_DEPTH)
+    }
+
+    fn checked(text: String, max_depth: usize) -> Result<Self, JsonError> {
+        serde_json::from_str::<IgnoredAny>(&text)?;
+        Ok(Self::trusted(compact(&text, max_depth)?.unwrap_or(text)))
     }
 
     /// The JSON form of a Rust value.
@@ -95,12 +101,42 @@ impl Json {
 
     /// The value as compact text.
     pub fn as_str(&self) -> &str {
-        self.0.get()
+        &self.0
     }
 
     /// Reads the value into a Rust type.
     pub fn to<T: DeserializeOwned>(&self) -> Result<T, JsonError> {
-        Ok(serde_json::from_str(self.as_str())?)
+        if typeid::of::<T>() == TypeId::of::<Value>() && self.has_reserved_key() {
+            let tree = ManuallyDrop::new(self.tree("")?);
+            // SAFETY: `T` is `Value`, which has no lifetime for `typeid` to overlook, and the original is not dropped.
+            return Ok(unsafe { transmute_copy::<Value, T>(&tree) });
+        }
+        serde_json::from_str(self.as_str()).map_err(|error| self.explain(error))
+    }
+
+    /// Builds the tree that `serde_json` would, if it had no reserved key. `pointer` is where this value stands.
+    fn tree(&self, pointer: &str) -> Result<Value, JsonError> {
+        let child =
+            |key: &str, value: Json| value.tree(&format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1")));
+        match self.kind() {
+            JsonKind::Array => self.elements().enumerate().map(|(index, it)| child(&index.to_string(), it)).collect(),
+            JsonKind::Object => {
+                self.members().map(|(key, it)| child(&key, Self::value_of(it)).map(|value| (key, value))).collect()
+            }
+            // Of all scalars, only a number can be well-formed and still not fit.
+            _ => serde_json::from_str(self.as_str()).map_err(|_| {
+                let place = if pointer.is_empty() { String::new() } else { format!(" at {pointer:.200}") };
+                let why = format!("the number{place} is too large for a 64-bit float (1.8e308); write it as text");
+                serde_json::Error::custom(why).into()
+            }),
+        }
+    }
+
+    /// Words an error from reading this value, for which `serde_json` gives only a column of the compact text.
+    pub(crate) fn explain(&self, error: serde_json::Error) -> JsonError {
+        // The text is well-formed, so a fault of syntax is a number's range or the depth.
+        let is_range = error.is_syntax() && self.extent().0 <= 2 * MAX_DEPTH;
+        is_range.then(|| self.tree("").err()).flatten().unwrap_or(error.into())
     }
 
     /// The member of that name, if this is an object that has one.
@@ -115,14 +151,12 @@ impl Json {
 
     /// Wraps text that is known to be one compact, well-formed value.
     fn trusted(text: String) -> Self {
-        // SAFETY: callers pass text that `parse` has checked, a whole value cut from such text, or
-        // such values joined by the grammar's own punctuation.
-        Self(Arc::new(unsafe { RawValue::from_string_unchecked(text) }))
+        Self(Arc::new(text.into_boxed_str()))
     }
 
     /// The JSON form of one of the host's own values, which may wrap values of the greatest depth.
     pub(crate) fn of(value: &(impl Serialize + ?Sized)) -> Self {
-        Self(Arc::new(serde_json::value::to_raw_value(value).expect("the host's own types are plain data")))
+        Self::trusted(serde_json::to_string(value).expect("the host's own types are plain data"))
     }
 
     pub(crate) fn kind(&self) -> JsonKind {
@@ -331,7 +365,7 @@ impl fmt::Debug for Json {
 impl Serialize for Json {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match serializer.is_human_readable() {
-            true => self.0.serialize(serializer),
+            true => raw::serialize(self, serializer),
             false => serializer.serialize_str(sharing::meet(self).as_deref().unwrap_or(self.as_str())),
         }
     }
@@ -341,19 +375,12 @@ impl Serialize for Json {
 /// than what it takes in. Outside text goes through [`Json::parse`].
 impl<'de> Deserialize<'de> for Json {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let tidy = |raw: Box<RawValue>| {
-            let tidy = compact(raw.get(), usize::MAX).map_err(serde::de::Error::custom)?;
-            Ok(tidy.map_or_else(|| Self(Arc::new(raw)), Self::trusted))
-        };
+        let check = |text| Self::checked(text, usize::MAX).map_err(D::Error::custom);
         if deserializer.is_human_readable() {
-            return tidy(Deserialize::deserialize(deserializer)?);
+            return check(raw::deserialize(deserializer)?);
         }
         let text = String::deserialize(deserializer)?;
-        match sharing::recall(&text) {
-            Some(shared) => Ok(shared),
-            None => tidy(RawValue::from_string(text).map_err(serde::de::Error::custom)?)
-                .inspect(|new| _ = sharing::meet(new)),
-        }
+        sharing::recall(&text).map_or_else(|| check(text).inspect(|new| _ = sharing::meet(new)), Ok)
     }
 }
 
@@ -392,6 +419,26 @@ mod tests {
     fn only_white_space_between_tokens_is_dropped() {
         let text = " {\"a b\" : [ 1.50 ,\r\n\t1e999 , \"\\\" \\u0041\\\\\" ] } ";
         assert_eq!(json(text).as_str(), r#"{"a b":[1.50,1e999,"\" \u0041\\"]}"#);
+    }
+
+    #[test]
+    fn the_key_that_serde_json_reserves_is_a_key_like_any_other() {
+        let key = "$serde_json::private::RawValue";
+        let expected = serde_json::json!([{ "a": { key: "1" } }, { key: { key: null } }]);
+        let (plain, escaped) = (json(&expected.to_string()), json(&expected.to_string().replace('$', "\\u0024")));
+        for value in [&plain, &escaped] {
+            assert_eq!(value.to::<Value>().unwrap(), expected);
+            assert_eq!(serde_json::to_value(value).unwrap(), expected);
+            assert_eq!(&value.to::<Json>().unwrap(), value);
+            assert_eq!(&postcard::from_bytes::<Json>(&postcard::to_stdvec(value).unwrap()).unwrap(), value);
+            assert_eq!(Json::of(value), plain);
+        }
+    }
+
+    #[test]
+    fn a_number_that_no_float_holds_is_named_by_its_place() {
+        let message = json(r#"{"a/b":[0,-1e400]}"#).to::<Value>().unwrap_err().to_string();
+        assert!(message.starts_with("the number at /a~1b/1 is too large"), "{message}");
     }
 
     #[test]

@@ -11,7 +11,6 @@ use http::request::Parts;
 use http_body_util::BodyExt;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
 use tokio::sync::SemaphorePermit;
 use tokio::time::{Instant, timeout_at};
 
@@ -159,7 +158,7 @@ fn broken(cause: impl std::fmt::Display) -> Error {
 
 /// For `deserialize_with`: a value from outside, held to all the rules of [`Json::parse`].
 pub(super) fn checked<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Json, D::Error> {
-    Json::parse(<&RawValue>::deserialize(deserializer)?.get()).map_err(serde::de::Error::custom)
+    Json::parse(Json::deserialize(deserializer)?.as_str()).map_err(serde::de::Error::custom)
 }
 
 /// A length of time, such as `250ms`, `30s`, `2h` or `7d`.

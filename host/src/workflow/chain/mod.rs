@@ -378,9 +378,9 @@ impl<'a> Chain<'a> {
     }
 
     fn each_shape(&mut self, schemas: &'a Schemas) -> Vec<Rc<Shape>> {
-        let read = |text| shape::read(&serde_json::from_str(text).unwrap_or_default());
-        let texts = schemas.0.iter().map(|schema| schema.json.as_str());
-        texts.map(|text| self.shapes.entry(text).or_insert_with(|| read(text)).clone()).collect()
+        let read = |json: &crate::Json| shape::read(&json.to().unwrap_or_default());
+        let each = schemas.0.iter().map(|schema| &schema.json);
+        each.map(|json| self.shapes.entry(json.as_str()).or_insert_with(|| read(json)).clone()).collect()
     }
 
     fn require(&mut self, given: &Flow, wanted: &'a Schemas, to: Party) {

@@ -1,6 +1,7 @@
 //! JSON Schema, for inputs, outputs and answers.
 
 mod cost;
+mod formats;
 mod required;
 #[cfg(test)]
 mod tests;
@@ -9,12 +10,12 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, Once, OnceLock};
 
-use jsonschema::json::JsonText;
-use jsonschema::{PatternOptions, ValidationError, Validator};
+use jsonschema::json::{Json as Representation, JsonText, SerdeJson};
+use jsonschema::{PatternOptions, Retrieve, ValidationError, ValidationOptions, Validator};
 use serde::{Deserialize, Serialize};
 
 use super::units::printable;
-use crate::Json;
+use crate::{Json, JsonError};
 use cost::Cost;
 
 /// Real schemas take a few kilobytes.
@@ -55,6 +56,30 @@ impl Schema {
     fn compiled(&self) -> Result<&Compiled, String> {
         self.compiled.get_or_init(|| compile(&self.json)).as_ref().map_err(Clone::clone)
     }
+
+    fn tree_validator(&self) -> Result<&Validator, String> {
+        let build = || parsed(&self.json).and_then(|it| options::<SerdeJson>(&it).build(&it).map_err(explain_fault));
+        Ok(self.compiled()?.tree_validator.get_or_init(build).as_ref()?)
+    }
+
+    /// `root` is `value` in the form that `validator` reads.
+    fn check<'a, F: Representation>(
+        &self,
+        validator: &'a Validator<F>,
+        root: F::Node<'a>,
+        value: &Json,
+    ) -> Result<(), String> {
+        if validator.is_valid(root.clone()) {
+            return Ok(());
+        }
+        let cost = self.compiled()?.cost.get_or_init(|| Cost::of(&parsed(&self.json)?)).as_ref()?;
+        let problems: Vec<_> = match cost.most_errors(value) {
+            ..MOST_ERRORS => validator.iter_errors(root).take(SHOWN_PROBLEMS).collect(),
+            _ if cost.has_alternatives => return Err("it is too large or too deep to say where".into()),
+            _ => validator.validate(root).err().into_iter().collect(),
+        };
+        Err(problems.iter().map(explain).collect::<Vec<_>>().join("; "))
+    }
 }
 
 /// Compiles each distinct schema of a workflow once.
@@ -80,8 +105,12 @@ pub(crate) fn warm_up() {
     STARTED.call_once(|| drop(std::thread::Builder::new().spawn(|| any_object().fault())));
 }
 
+type Options<F> = ValidationOptions<'static, Arc<dyn Retrieve>, F>;
+
 struct Compiled {
     validator: Validator<JsonText>,
+    /// For values with the key that `serde_json` reserves, parts of which the other validator would misread.
+    tree_validator: OnceLock<Result<Validator, String>>,
     /// For a schema without references, worked out only once a value has missed it.
     cost: OnceLock<Result<Cost, String>>,
 }
@@ -95,27 +124,34 @@ fn compile(schema: &Json) -> Result<Compiled, String> {
         return Err("the schema is larger than 1 MiB; trim it".into());
     }
     let value = parsed(schema)?;
+    let is_long = |names: &serde_json::Value| names.as_array().is_some_and(|names| names.len() > required::LONG);
+    let options = match count(&value, &|key, names| (key == "required" && is_long(names)).into()) {
+        0 => options(&value),
+        _ => options(&value).with_keyword("required", required::keyword),
+    };
+    let validator = options.build(&value).map_err(explain_fault)?;
+    let references = count(&value, &|key, _| matches!(key, "$ref" | "$dynamicRef" | "$recursiveRef").into());
+    let cost = if references > 0 { OnceLock::from(Ok(Cost::of(&value)?)) } else { OnceLock::new() };
+    Ok(Compiled { validator, tree_validator: OnceLock::new(), cost })
+}
+
+fn options<F: Representation>(schema: &serde_json::Value) -> Options<F> {
     // No `$ref` is fetched, and no pattern can backtrack: steps that nobody trusts bring schemas too.
-    let patterns = count(&value, &|key, value| match key {
+    let patterns = count(schema, &|key, value| match key {
         "pattern" => 1,
         "patternProperties" => value.as_object().map_or(0, |patterns| patterns.len()),
         _ => 0,
     });
     let patterns = PatternOptions::regex().size_limit(MAX_PATTERN_BYTES / patterns.max(8));
-    let options = jsonschema::options_for::<JsonText>().offline().with_pattern_options(patterns);
-    let is_long = |names: &serde_json::Value| names.as_array().is_some_and(|names| names.len() > required::LONG);
-    let options = match count(&value, &|key, names| (key == "required" && is_long(names)).into()) {
-        0 => options,
-        _ => options.with_keyword("required", required::keyword),
-    };
-    let validator = options.build(&value).map_err(|error| match error.instance_path().to_string() {
+    formats::alike_in_every_draft(jsonschema::options_for().offline().with_pattern_options(patterns))
+}
+
+fn explain_fault(error: ValidationError) -> String {
+    match error.instance_path().to_string() {
         place if place.is_empty() => error.to_string(),
         place if place.ends_with("/type") => format!("at {place}: {} is not among {TYPES}", error.instance()),
         place => format!("at {place}: {error}"),
-    })?;
-    let references = count(&value, &|key, _| matches!(key, "$ref" | "$dynamicRef" | "$recursiveRef").into());
-    let cost = if references > 0 { OnceLock::from(Ok(Cost::of(&value)?)) } else { OnceLock::new() };
-    Ok(Compiled { validator, cost })
+    }
 }
 
 /// Adds up `weigh` over every member of every object in `value`.
@@ -171,20 +207,13 @@ impl Schemas {
         if self.is_empty() {
             return Ok(());
         }
-        let document = JsonText::parse(value.as_str().as_bytes()).map_err(|error| error.to_string())?;
-        for schema in &self.0 {
-            let compiled = schema.compiled()?;
-            if !compiled.validator.is_valid(document.root()) {
-                let cost = compiled.cost.get_or_init(|| Cost::of(&parsed(&schema.json)?)).as_ref()?;
-                let problems: Vec<_> = match cost.most_errors(value) {
-                    ..MOST_ERRORS => compiled.validator.iter_errors(document.root()).take(SHOWN_PROBLEMS).collect(),
-                    _ if cost.has_alternatives => return Err("it is too large or too deep to say where".into()),
-                    _ => compiled.validator.validate(document.root()).err().into_iter().collect(),
-                };
-                return Err(problems.iter().map(explain).collect::<Vec<_>>().join("; "));
-            }
+        let unreadable = |error: JsonError| printable(&format!("it cannot be checked, as {error}"), 400);
+        if value.has_reserved_key() {
+            let tree = value.to().map_err(unreadable)?;
+            return self.0.iter().try_for_each(|schema| schema.check(schema.tree_validator()?, &tree, value));
         }
-        Ok(())
+        let document = JsonText::parse(value.as_str().as_bytes()).map_err(|error| unreadable(value.explain(error)))?;
+        self.0.iter().try_for_each(|schema| schema.check(&schema.compiled()?.validator, document.root(), value))
     }
 
     /// One schema that stands for all of them.

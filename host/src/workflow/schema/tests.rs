@@ -82,3 +82,51 @@ fn a_long_list_of_required_keys_means_what_a_short_one_does() {
         }
     }
 }
+
+#[test]
+fn formats_mean_the_same_in_every_draft() {
+    for draft in [
+        "",
+        r#""$schema":"http://json-schema.org/draft-04/schema#","#,
+        r#""$schema":"http://json-schema.org/draft-07/schema#","#,
+        r#""$schema":"https://json-schema.org/draft/2019-09/schema","#,
+        r#""$schema":"https://json-schema.org/draft/2020-12/schema","#,
+    ] {
+        let check = |keywords: &str, text| schemas(&format!("{{{draft}{keywords}}}")).unwrap().check(&Json::of(text));
+        for (format, good) in [
+            ("email", "a@example.com"),
+            ("date-time", "2030-01-31T09:00:00Z"),
+            ("duration", "P1D"),
+            ("json-pointer", "/a"),
+            ("uuid", "00000000-0000-4000-8000-000000000000"),
+        ] {
+            let keywords = format!(r#""format":"{format}""#);
+            assert_eq!(check(&keywords, good), Ok(()), "{draft}");
+            assert!(check(&keywords, "?").is_err_and(|why| why.contains(format)), "{draft} {format}");
+        }
+        for note in
+            [r#""format":"uint32""#, r#""contentEncoding":"base64""#, r#""contentMediaType":"application/json""#]
+        {
+            assert_eq!(check(note, "?"), Ok(()), "{draft} {note}");
+        }
+    }
+}
+
+#[test]
+fn the_key_that_serde_json_reserves_is_checked_like_any_other() {
+    let with_key = |text: &str| text.replace("KEY", r#""$serde_json::private::RawValue""#);
+    let check =
+        |schema: &str, value: &str| schemas(&with_key(schema)).unwrap().check(&with_key(value).parse().unwrap());
+    let schema = r#"{"properties":{KEY:{"type":"string"}}}"#;
+    assert_eq!(check(schema, r#"{KEY:"a"}"#), Ok(()));
+    assert!(check(schema, "{KEY:1}").unwrap_err().starts_with("at /$serde_json"));
+    assert!(check(r#"{"const":{KEY:"1"}}"#, "1").is_err());
+    let many = Vec::from_iter((0..40).map(|n| format!("{{KEY:{n}}}"))).join(",");
+    assert_eq!(check(r#"{"uniqueItems":true}"#, &format!("[{many}]")), Ok(()));
+}
+
+#[test]
+fn a_number_that_no_float_holds_is_named_as_the_cause() {
+    assert!(miss(r#"{"type":"object"}"#, r#"{"n":1e400}"#).contains("cannot be checked, as the number at /n is too"));
+    assert!(schemas(r#"{"maximum":1e400}"#).unwrap_err().contains("the number at /maximum is too large"));
+}
