@@ -15,7 +15,7 @@ use crate::workflow::schema::Schemas;
 use crate::{Context, FailureCode, Json, Limits, Millis, Result, StepError, clock};
 
 /// An expression may have to produce a whole `foreach` list.
-const EXPRESSION_LIMITS: Limits = Limits { time: 30_000, memory: 1 << 30, output: 128 << 20, log: 1 << 20 };
+const EXPRESSION_LIMITS: Limits = Limits { time: 30_000, memory: 1 << 30, output: 128 << 20, log: 1 << 20, disk: 0 };
 
 /// The share of a back-off that is left to chance, so that runs that failed together do not retry together.
 const JITTER: f64 = 0.2;

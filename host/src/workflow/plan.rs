@@ -280,11 +280,23 @@ pub struct Limits {
     pub output: u64,
     /// Bytes of log text; the rest is dropped.
     pub log: u64,
+    /// Bytes that its writable folders may hold together.
+    // The default is not written, so a plan from before this limit keeps its version.
+    #[serde(default = "default_disk", skip_serializing_if = "is_default_disk")]
+    pub disk: u64,
+}
+
+const fn default_disk() -> u64 {
+    1 << 30
+}
+
+fn is_default_disk(disk: &u64) -> bool {
+    *disk == default_disk()
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { time: 30_000, memory: 256 << 20, output: 16 << 20, log: 1 << 20 }
+        Self { time: 30_000, memory: 256 << 20, output: 16 << 20, log: 1 << 20, disk: default_disk() }
     }
 }
 

@@ -2,6 +2,7 @@
 
 pub(super) mod bindings;
 mod ctx;
+mod disk;
 mod ending;
 mod log;
 mod memory;
@@ -23,6 +24,7 @@ use crate::step::Synced;
 use crate::workflow::access::Allow;
 use crate::workflow::toolchain::ReadImport;
 use crate::{Context, Limits};
+use disk::DiskLimit;
 pub(super) use log::Log;
 use log::Stream;
 pub(super) use memory::MAX_TABLE_ELEMENTS;
@@ -39,7 +41,7 @@ const MAX_RANDOM_BYTES: u64 = 1 << 20;
 const MAX_BYTES_PASSED: u64 = 32 << 20;
 
 /// For describing a step, which a node's limits do not cover.
-const DESCRIBING: Limits = Limits { time: 5000, memory: 256 << 20, output: 8 << 20, log: 0 };
+const DESCRIBING: Limits = Limits { time: 5000, memory: 256 << 20, output: 8 << 20, log: 0, disk: 0 };
 const PREPARING: Limits = Limits { time: 10_000, memory: 512 << 20, ..DESCRIBING };
 
 /// The data of a store.
@@ -53,6 +55,8 @@ pub(super) struct Guest {
     retry_after: Option<Duration>,
     calendar: Calendar,
     memory: MemoryLimit,
+    /// Set if it has a writable folder.
+    disk: Option<DiskLimit>,
     log: Arc<Log>,
     table: ResourceTable,
     /// Made when first needed, as many steps never call WASI.
@@ -80,6 +84,7 @@ impl HostWallClock for Calendar {
 pub(super) fn linker(engine: &Engine) -> wasmtime::Result<Linker<Guest>> {
     let mut linker = Linker::new(engine);
     wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+    disk::add_to_linker(&mut linker)?;
     wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
     bindings::Guest::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
     Ok(linker)
@@ -99,6 +104,7 @@ impl Guest {
             retry_after: None,
             calendar: Calendar::default(),
             memory: MemoryLimit::new(limits.memory),
+            disk: None,
             outbound: Outbound::closed(log.clone()),
             log,
             table,
@@ -146,6 +152,7 @@ impl Guest {
             })?;
         }
         self.wasi = Some(wasi.build());
+        self.disk = DiskLimit::of(&allow.files, self.limits.disk);
         self.table.set_max_capacity(MAX_RESOURCES_WITH_FILES);
         Ok(())
     }

@@ -196,6 +196,8 @@ section! {
         "output" => output: Size,
         /// Log text; the rest is dropped. By default, `1MiB`.
         "log" => log: Size,
+        /// What its writable folders may hold together. By default, `1GiB`.
+        "disk" => disk: Size,
     }
 
     /// What a step may touch.

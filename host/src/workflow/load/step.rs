@@ -139,6 +139,7 @@ impl Lowering<'_, '_> {
             memory: written.memory.as_ref().map_or(default.memory, |size| size.0),
             output: written.output.as_ref().map_or(default.output, |size| size.0),
             log: written.log.as_ref().map_or(default.log, |size| size.0),
+            disk: written.disk.as_ref().map_or(default.disk, |size| size.0),
         };
         let floors = [
             ("time", limits.time > 0, "30s"),

@@ -246,8 +246,14 @@ fn retry_in_words(Retry { attempts, delay, factor, max_delay }: &Retry) -> Optio
 fn limits_in_words(limits: &Limits) -> Option<String> {
     let size = |key, bytes| format!("{key} {}", ByteSize(bytes));
     let words = |limits: &Limits| {
-        let Limits { time, memory, output, log } = *limits;
-        [format!("time {}", duration(time)), size("memory", memory), size("output", output), size("log", log)]
+        let Limits { time, memory, output, log, disk } = *limits;
+        [
+            format!("time {}", duration(time)),
+            size("memory", memory),
+            size("output", output),
+            size("log", log),
+            size("disk", disk),
+        ]
     };
     let usual = words(&Limits::default());
     let own: Vec<_> = words(limits).into_iter().filter(|limit| !usual.contains(limit)).collect();
