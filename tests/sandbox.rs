@@ -37,6 +37,39 @@ fn a_file_that_takes_too_much_to_compile_is_refused() {
     assert!(message.contains("it takes more than"), "{message}");
 }
 
+/// This test program has no `main` of its own, so nothing in it helps.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn the_library_compiles_under_the_same_caps_unasked() {
+    let project = Project::new();
+    project.write("flow.json", json!({ "id": "flow", "steps": file("bad/hard-to-compile.wasm") }).to_string());
+    let host = crate::support::host(wasmstep::MemoryStore::new()).build();
+    let refusal = host.load(wasmstep::Source::file(project.path("flow.json"))).await.unwrap_err();
+    assert!(refusal.message.contains("it takes more than"), "{refusal}");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_cache_on_a_noexec_mount_is_used() {
+    let in_own_mounts = || {
+        let mut unshare = std::process::Command::new("unshare");
+        unshare.args(["--map-root-user", "--mount"]);
+        unshare
+    };
+    if !in_own_mounts().arg("true").status().is_ok_and(|status| status.success()) {
+        return eprintln!("skipped: this machine allows no user namespaces");
+    }
+    let project = Project::new();
+    project.write("flow.json", json!({ "id": "flow", "steps": file("empty-object.wat") }).to_string());
+    // An entry that is made again is a new file.
+    let script = r#"mkdir cache; mount -t tmpfs -o noexec none cache
+        for _ in 1 2; do "$0" run flow.json --db :memory: >&2; echo $(ls -i cache/wasmstep/compiled); done"#;
+    let mut command = in_own_mounts();
+    command.args(["sh", "-ec", script, crate::support::BINARY]).current_dir(project.path("."));
+    let ran = Reply::from(command.env("XDG_CACHE_HOME", project.path("cache")).output().unwrap());
+    assert!(matches!(Vec::from_iter(ran.stdout.lines())[..], [first, second] if first == second), "{ran:?}");
+}
+
 #[test]
 fn a_text_component_may_be_saved_with_a_bom_and_crlf() {
     let (project, text) = (Project::new(), fs::read_to_string(guest("empty-object.wat")).unwrap());
@@ -103,6 +136,27 @@ fn a_folder_grant_has_no_way_out_and_is_read_only_unless_it_says_so() {
         run("write", path, true).failed("step_failed");
     }
     assert_eq!(["data/inside", "outside"].map(|name| fs::read_to_string(project.path(name)).unwrap()), ["in", "out"]);
+}
+
+#[test]
+fn a_writable_folder_grows_no_further_than_its_limit() {
+    let mut project = Project::new();
+    project.env("WASMSTEP_DB", ":memory:").write("data/notes", "");
+    let append = |limits: Value| {
+        let mut step = puppet("s", json!({ "do": "write", "path": "/data/notes" }));
+        step["allow"] = json!({ "files": [{ "host": "data", "guest": "/data", "write": true }] });
+        step["limits"] = limits;
+        // The step writes its input twice.
+        project.run(json!([step]), json!("x".repeat(10 << 10)))
+    };
+    let notes = fs::File::options().write(true).open(project.path("data/notes")).unwrap();
+    append(json!({ "disk": "32KiB" })).json(DONE);
+    assert!(append(json!({ "disk": "32KiB" })).failed("trap").contains("more than 32.0 KiB"));
+    assert!(notes.metadata().unwrap().len() <= 32 << 10);
+
+    notes.set_len(1 << 30).unwrap();
+    assert!(append(json!({})).failed("trap").contains("raise `limits.disk`"));
+    append(json!({ "disk": "2GiB" })).json(DONE);
 }
 
 #[test]

@@ -8,12 +8,12 @@ mod secrets;
 use serde_json::{Value, json};
 use wasmstep::{Host, HostBuilder, Json, MemoryStore, Plugin, PluginKind, Result, Run, Source, Store, Workflow};
 
-use crate::support::{BINARY, host};
+use crate::support::host;
 
 const KEY: &str = "a key that is long enough for the tests";
 
 fn builder(store: impl Store) -> HostBuilder {
-    host(store).compiler(BINARY).tenant_key(KEY)
+    host(store).tenant_key(KEY)
 }
 
 /// A host with one deployed workflow, and the tenant `acme`.

@@ -2,12 +2,8 @@
 //!
 //! `cargo run --example saas` signs two merchants up, has them upload good and bad rules, and bills them.
 
-use std::process::ExitCode;
-
 use serde::Serialize;
-use wasmstep::{
-    Host, Json, LogKind, Plugin, PluginKind, Quotas, Source, SqliteStore, TenantSettings, Workflow, compile_child,
-};
+use wasmstep::{Host, Json, LogKind, Plugin, PluginKind, Quotas, Source, SqliteStore, TenantSettings, Workflow};
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -46,7 +42,7 @@ struct Platform {
 
 impl Platform {
     async fn open(store: SqliteStore) -> Result<Self> {
-        let host = Host::builder(store).compiler(std::env::current_exe()?).build();
+        let host = Host::builder(store).build();
         let checkout = host.load(Source::memory("checkout.yaml", CHECKOUT)).await?;
         // Uploads are checked against the workflows that are deployed.
         host.deploy(&checkout, "platform").await?;
@@ -88,7 +84,7 @@ impl Platform {
 }
 
 #[tokio::main]
-async fn demonstrate() -> Result {
+async fn main() -> Result {
     let folder = tempfile::tempdir()?;
     let platform = Platform::open(SqliteStore::open(folder.path().join("shop.db"))?).await?;
 
@@ -108,12 +104,4 @@ async fn demonstrate() -> Result {
     }
     platform.host.shutdown().await;
     Ok(())
-}
-
-fn main() -> Result<ExitCode> {
-    // The host runs this program again to compile what merchants upload, under time and memory caps.
-    if std::env::args_os().skip(1).eq(["__compile"]) {
-        return Ok(compile_child());
-    }
-    demonstrate().map(|()| ExitCode::SUCCESS)
 }

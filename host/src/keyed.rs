@@ -26,6 +26,12 @@ impl<T: Clone> Lru<T> {
         self.values.get(key).map(|(value, _)| value.clone())
     }
 
+    pub(crate) fn remove_where(&mut self, goes: impl Fn(&T) -> bool) -> Vec<T> {
+        let keys: Vec<_> = self.values.iter().filter(|(_, (value, _))| goes(value)).map(|(key, _)| *key).collect();
+        let removed = keys.iter().filter_map(|key| self.values.remove(key));
+        removed.inspect(|(_, weight)| self.weight -= weight).map(|(value, _)| value).collect()
+    }
+
     /// Returns what had to make room.
     pub(crate) fn insert(&mut self, key: Digest, value: T, weight: usize) -> Vec<T> {
         const BOOKKEEPING: usize = 256;

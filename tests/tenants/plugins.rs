@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use serde_json::json;
-use wasmstep::{ErrorCode, FailureCode, LogKind, MemoryStore, Native, Plugin, PluginKind, Source, Status, Store};
+use wasmstep::{
+    ErrorCode, FailureCode, LogKind, MemoryStore, Native, Plugin, PluginKind, Source, SqliteStore, Status, Store,
+};
 
 use super::{Platform, builder, failure, json_of, plugin_node, refusal, result, script};
-use crate::support::{guest, host};
+use crate::support::{Project, eventually, guest};
 
 fn component(name: &str) -> Plugin {
     Plugin::new(PluginKind::Component, std::fs::read(guest(name)).unwrap())
@@ -59,12 +61,6 @@ async fn a_refused_upload_says_why_and_leaves_the_last_good_one_live() {
     }
     refusal(platform.acme().upload("../p", script("export default () => 1")).await, "invalid_input");
     assert_eq!(result(platform.run(json!({})).await), "good");
-}
-
-#[tokio::test]
-async fn a_host_without_a_capped_compiler_takes_no_component() {
-    let platform = Platform::on(host(MemoryStore::new()), json!([plugin_node()]), json!({})).await;
-    assert!(refusal(platform.acme().upload("p", component("add-one.wasm")).await, "unavailable").contains("compiler"));
 }
 
 #[tokio::test]
@@ -244,4 +240,30 @@ async fn deleting_a_tenant_leaves_nothing_for_its_namesake() {
     assert!(info.plugins.is_empty() && info.secrets.is_empty() && platform.messages("acme").await.is_empty());
     assert_eq!((usage.runs, usage.cpu_ms, usage.storage), (0, 0.0, 0));
     assert!(failure(platform.run(json!({})).await, "step_failed").contains("no plugin"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_deleted_tenants_code_leaves_the_cache_of_every_host() {
+    let project = Project::new();
+    let on = |cache| builder(SqliteStore::open(project.path("state.db")).unwrap()).cache(Some(project.path(cache)));
+    let entries = |cache| std::fs::read_dir(project.path(cache).join("compiled")).unwrap().count();
+    let platform = Platform::on(on("deleting"), json!([plugin_node()]), json!({})).await;
+    platform.put("other", json!({})).await.unwrap();
+    platform.host.tenant("other").upload("p", component("empty-object.wat")).await.unwrap();
+    let others = entries("deleting");
+
+    for name in ["add-one-wasi.wasm", "add-one.wasm"] {
+        platform.acme().upload("p", component(name)).await.unwrap();
+    }
+    let [up, down] = ["up", "down"].map(|cache| on(cache).build());
+    for host in [&up, &down] {
+        host.start(&platform.flow, json_of(json!({ "n": 1 }))).tenant("acme").settled().await.unwrap();
+    }
+    down.shutdown().await;
+    assert!(entries("deleting") > others && entries("up") == 1 && entries("down") == 1);
+
+    platform.acme().delete().await.unwrap();
+    assert_eq!(entries("deleting"), others);
+    let _restarted = on("down").build();
+    eventually("the other hosts to purge", || (entries("up") + entries("down") == 0).then_some(()));
 }

@@ -23,7 +23,7 @@ struct Platform {
 impl Platform {
     async fn new(bench: &Bench) -> Self {
         let host = Host::builder(SqliteStore::open(bench.path("state.db")).unwrap());
-        let host = host.compiler(env!("CARGO_BIN_EXE_wasmstep")).cache(Some(bench.path("cache"))).build();
+        let host = host.cache(Some(bench.path("cache"))).build();
         let workflow = bench.load(&host, json!([{ "id": "custom", "plugin": "p", "limits": { "time": "2s" } }])).await;
         host.deploy(&workflow, "bench").await.unwrap();
         Self { host, workflow }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 
 use super::backend::{Backend, Client, Local, Remote};
 use super::output::Output;
@@ -97,8 +97,7 @@ impl Session {
 
     /// What every host of this program has in common.
     pub(super) fn host_builder(&self, store: Arc<dyn Store>) -> Result<HostBuilder> {
-        let program = std::env::current_exe().context("cannot find this program, which compiles the steps")?;
-        Ok(Host::builder_on(store).compiler(program).secrets_from_env())
+        Ok(Host::builder_on(store).secrets_from_env())
     }
 
     /// A host that drives only the runs that it is asked to, and shows what they do.

@@ -97,9 +97,11 @@ impl HostBuilder {
         self
     }
 
-    /// Compiles in a child process, under time and memory caps. Set this to load steps that you do not trust.
+    /// The program that compiles components, in a child process and under time and memory caps: a `wasmstep` binary of
+    /// this version, or one that calls [`crate::compile_child`].
     ///
-    /// The program is a `wasmstep` binary of this version, or your own, if it calls [`crate::compile_child`].
+    /// By default it is the running program, which turns into the compiler before its `main` begins. Only a host in a
+    /// shared library has to name one.
     pub fn compiler(mut self, program: impl Into<PathBuf>) -> Self {
         self.sandbox.compiler = Some(program.into());
         self
@@ -163,8 +165,12 @@ impl HostBuilder {
     /// Outside a Tokio runtime.
     pub fn build(self) -> Host {
         let key = self.tenant_key.unwrap_or_else(|| KeySource::default_for(&*self.store));
-        let tenants = Tenants::new(self.store.clone(), Vault::new(key));
-        let engine = Engine::start(self.store, Sandbox::new(self.sandbox), tenants, self.options, self.natives);
+        let sandbox = Sandbox::new(self.sandbox);
+        let tenants = Tenants::new(self.store.clone(), Vault::new(key), sandbox.clone());
+        if self.options.sweeps {
+            tenants.begin_purge();
+        }
+        let engine = Engine::start(self.store, sandbox, tenants, self.options, self.natives);
         Host { engine, recent: Arc::default() }
     }
 }

@@ -83,8 +83,6 @@ impl Tenant<'_> {
 
     /// Compiles a plugin, checks it against every node that names it in the [deployed](Host::deploy) workflows, and
     /// makes it live for new runs. If it is refused, the last one stays live, and the message is for the tenant.
-    ///
-    /// A component is taken only by a host that has a [`compiler`](crate::HostBuilder::compiler).
     pub async fn upload(&self, name: &str, plugin: Plugin) -> Result<PluginInfo> {
         self.finish_upload(self.begin_upload().await?, name, plugin).await
     }
@@ -95,7 +93,7 @@ impl Tenant<'_> {
     }
 
     pub(crate) async fn finish_upload(&self, upload: Upload, name: &str, plugin: Plugin) -> Result<PluginInfo> {
-        self.all().upload(upload, &self.host.engine.sandbox, name, plugin, self.host.deployed_plans().await?).await
+        self.all().upload(upload, name, plugin, self.host.deployed_plans().await?).await
     }
 
     /// Takes a plugin away from new runs. Those under way keep it.

@@ -30,6 +30,7 @@ use crate::workflow::toolchain::{BuildError, Built, Script, Toolchain};
 use crate::{Digest, Error, FailureCode, Json, Result, StepError};
 use call::Execute;
 use code::Library;
+pub(crate) use code::Owner;
 pub use code::compile_child;
 use guest::Guest;
 pub use http::Rates;
@@ -44,7 +45,7 @@ const DEFAULT_SLOTS: u32 = 4096;
 pub(crate) struct SandboxOptions {
     /// Where compiled code is kept between processes.
     pub(crate) cache: Option<PathBuf>,
-    /// A `wasmstep` binary in which to compile under time and memory caps. Without one, compiles in process.
+    /// The program that compiles, if not the running one.
     pub(crate) compiler: Option<PathBuf>,
     /// How many executions may have an instance at once.
     pub(crate) slots: Option<u32>,
@@ -61,6 +62,11 @@ pub(crate) type CompileWatcher = Arc<dyn Fn(&str, bool) + Send + Sync>;
 #[async_trait]
 pub(crate) trait Blobs: Send + Sync {
     async fn get(&self, digest: Digest) -> Result<Bytes>;
+
+    /// The tenant that uploaded those bytes, if one did.
+    fn owner(&self, _digest: Digest) -> Option<Owner> {
+        None
+    }
 }
 
 /// All that one execution is given.
@@ -83,6 +89,8 @@ pub(crate) struct Sandbox {
     shared: Arc<Shared>,
     /// Whose turns it takes as a [`Toolchain`].
     tenant: Tenant,
+    /// Whose code it builds as a [`Toolchain`].
+    owner: Option<Owner>,
 }
 
 struct Shared {
@@ -122,7 +130,7 @@ impl Sandbox {
             network: Arc::new(http::Network::new(&options)),
             options,
         };
-        Self { shared: Arc::new(shared), tenant: None }
+        Self { shared: Arc::new(shared), tenant: None, owner: None }
     }
 
     /// Whether steps are waiting for an instance or a processor.
@@ -131,13 +139,14 @@ impl Sandbox {
     }
 
     /// The same sandbox, as a [`Toolchain`] that takes a tenant's turns at the compiler.
-    pub(crate) fn for_tenant(&self, name: &str) -> Self {
-        Self { shared: self.shared.clone(), tenant: Some(name.into()) }
+    pub(crate) fn for_tenant(&self, name: &str, owner: Owner) -> Self {
+        Self { shared: self.shared.clone(), tenant: Some(name.into()), owner: Some(owner) }
     }
 
-    /// Whether it is safe to hand it a component that nobody trusts.
-    pub(crate) fn compiles_under_caps(&self) -> bool {
-        self.shared.options.compiler.is_some()
+    /// Removes all that was made of these owners' code, and keeps no more of it.
+    pub(crate) async fn purge(&self, owners: Vec<Owner>) -> Result<()> {
+        let shared = self.shared.clone();
+        blocking(move || shared.library.purge(owners)).await
     }
 
     /// Runs a step once. An error is the host's own trouble, and costs the step no attempt.
@@ -207,11 +216,11 @@ impl Shared {
 #[async_trait]
 impl Toolchain for Sandbox {
     async fn component(&self, name: &str, bytes: Bytes) -> Result<Built, BuildError> {
-        Ok(self.shared.build_component(name, bytes, &self.tenant).await?)
+        Ok(self.shared.build_component(name, bytes, &self.tenant, self.owner).await?)
     }
 
     async fn script(&self, script: Script) -> Result<Built, BuildError> {
-        self.shared.build_script(script, &self.tenant).await
+        self.shared.build_script(script, &self.tenant, self.owner).await
     }
 }
 

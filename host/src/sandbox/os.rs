@@ -1,10 +1,11 @@
 //! What the host asks of the operating system. Off Linux, some of it goes unanswered.
 //! All other modules need only Unix.
 
+use std::ffi::c_void;
 use std::fs::{self, DirBuilder, Permissions};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rustix::process::{Resource, geteuid, getrlimit};
@@ -49,6 +50,32 @@ pub(super) fn descriptor_limit() -> usize {
     getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(1 << 20) as usize
 }
 
+/// The path that starts this program again, if `address` lies in the program and not in a shared library.
+#[cfg(target_os = "linux")]
+pub(super) fn program_holding(address: *const c_void) -> Option<PathBuf> {
+    // SAFETY: the call only reads what the kernel passed to the process.
+    let entry_point = unsafe { libc::getauxval(libc::AT_ENTRY) } as *const c_void;
+    // A program that is linked statically has no base for either.
+    let [own, programs] = [address, entry_point].map(|address| object_holding(address).map(|it| it.dli_fbase));
+    // This link leads to the running program even after an upgrade has replaced its file.
+    Some(PathBuf::from("/proc/self/exe")).filter(|link| own == programs && link.exists())
+}
+
+/// The path that starts this program again, if `address` lies in the program and not in a shared library.
+#[cfg(not(target_os = "linux"))]
+pub(super) fn program_holding(address: *const c_void) -> Option<PathBuf> {
+    // SAFETY: the loader keeps an object's name, which ends in NUL, for as long as the object is loaded.
+    let name = unsafe { std::ffi::CStr::from_ptr(object_holding(address)?.dli_fname) };
+    let program = fs::canonicalize(std::env::current_exe().ok()?).ok()?;
+    (fs::canonicalize(name.to_str().ok()?).ok()? == program).then_some(program)
+}
+
+fn object_holding(address: *const c_void) -> Option<libc::Dl_info> {
+    let mut object = std::mem::MaybeUninit::uninit();
+    // SAFETY: `dladdr` takes any address, and has filled in `object` unless it returns 0.
+    unsafe { (libc::dladdr(address, object.as_mut_ptr()) != 0).then(|| object.assume_init()) }
+}
+
 /// Makes sure that `path` is a folder which nobody else can have written to.
 pub(super) fn private_folder(path: &Path) -> io::Result<()> {
     let create = || DirBuilder::new().recursive(true).mode(0o700).create(path);
@@ -64,4 +91,15 @@ pub(super) fn private_folder(path: &Path) -> io::Result<()> {
         fs::set_permissions(path, Permissions::from_mode(0o700))?;
     }
     Ok(())
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    #[test]
+    fn only_code_in_the_program_itself_can_be_started_again() {
+        assert!(super::program_holding(super::process_cpu as *const _).is_some());
+        // SAFETY: the call only reads what the kernel passed to the process.
+        let kernels_shared_library = unsafe { libc::getauxval(libc::AT_SYSINFO_EHDR) };
+        assert_eq!(super::program_holding(kernels_shared_library as *const _), None);
+    }
 }

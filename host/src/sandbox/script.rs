@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::call::Prepare;
-use super::code::Key;
+use super::code::{Key, Owner};
 use super::guest::Guest;
 use super::guest::bindings::{self, Form, Problem};
 use super::schedule::Tenant;
@@ -44,10 +44,15 @@ fn digest_of(file: &Result<String, String>) -> Option<Digest> {
 }
 
 impl Shared {
-    pub(super) async fn build_script(self: &Arc<Self>, script: Script, tenant: &Tenant) -> Result<Built, BuildError> {
+    pub(super) async fn build_script(
+        self: &Arc<Self>,
+        script: Script,
+        tenant: &Tenant,
+        owner: Option<Owner>,
+    ) -> Result<Built, BuildError> {
         let (engine, wasm) = built_in_engine();
         let Place { file, line, column } = &script.start;
-        let key = Key::new("script", &(engine, script.form as u8, &script.text, file, line, column));
+        let key = Key::new("script", &(engine, script.form as u8, &script.text, file, line, column)).owned_by(owner);
         let cache = &self.library.cache;
         let Prepared { program, description, .. } = match cache.read::<Prepared>(key) {
             Some(prepared) if prepared.is_current(&script.read) => prepared,

@@ -15,7 +15,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::record::Record;
 use super::{Account, Tenant, Tenants, check_name, size};
-use crate::sandbox::{Blobs, Sandbox, blocking};
+use crate::sandbox::{Blobs, Owner, Sandbox, blocking};
 use crate::store::{Change, Store, damaged, decode, encode, read_row};
 use crate::workflow::plan::{Code, Plan};
 use crate::workflow::schema::SchemaCache;
@@ -113,6 +113,7 @@ pub(crate) struct Loaded {
     pub(crate) described: Described,
     store: Arc<dyn Store>,
     code_key: String,
+    owner: Owner,
 }
 
 /// One tenant's plugins on this host.
@@ -167,13 +168,22 @@ fn engine_key(engine: Digest) -> String {
     format!("tenants-engine/{engine}")
 }
 
+impl Loaded {
+    fn is_engine(&self, name: Digest) -> bool {
+        self.code.program.is_some_and(|program| program != name)
+    }
+}
+
 #[async_trait]
 impl Blobs for Loaded {
     async fn get(&self, name: Digest) -> Result<Bytes> {
-        let is_engine = self.code.program.is_some_and(|program| program != name);
-        let key = if is_engine { engine_key(name) } else { self.code_key.clone() };
+        let key = if self.is_engine(name) { engine_key(name) } else { self.code_key.clone() };
         let bytes = self.store.get(&key).await?.filter(|bytes| Digest::of(bytes) == name);
         bytes.ok_or_else(|| damaged(format!("the entry {key} is missing or has changed")))
+    }
+
+    fn owner(&self, name: Digest) -> Option<Owner> {
+        (!self.is_engine(name)).then_some(self.owner)
     }
 }
 
@@ -218,12 +228,6 @@ async fn build(sandbox: &Sandbox, name: &str, Plugin { kind, bytes }: Plugin) ->
         return Err(ErrorCode::TooLarge.because(format!("the plugin is larger than {}; make it smaller", size(limit))));
     }
     let built = match kind {
-        PluginKind::Component if !sandbox.compiles_under_caps() => {
-            return Err(ErrorCode::Unavailable.because(
-                "this host takes only scripts: it has no process in which to compile a component under time and \
-                 memory caps. Build it with `HostBuilder::compiler`",
-            ));
-        }
         PluginKind::Component => sandbox.component(name, bytes).await,
         PluginKind::JavaScript | PluginKind::TypeScript => {
             let not_text = || unusable("the script is not UTF-8 text; save it as UTF-8, or upload it as a component");
@@ -258,14 +262,14 @@ impl Tenants {
     pub(crate) async fn upload(
         self: &Arc<Self>,
         upload: Upload,
-        sandbox: &Sandbox,
         name: &str,
         plugin: Plugin,
         plans: Vec<Arc<Plan>>,
     ) -> Result<PluginInfo> {
         check_name("plugin", name)?;
         let (account, kind, size) = (upload.account.clone(), plugin.kind, plugin.bytes.len() as u64);
-        let Built { code, blobs, description } = build(&sandbox.for_tenant(&account.name), name, plugin).await?;
+        let Built { code, blobs, description } =
+            build(&self.sandbox.for_tenant(&account.name, account.epoch), name, plugin).await?;
         let manifest = encode(&Manifest { code, description: description.clone() });
         // The check cannot be called off, so it keeps the upload's place even if the caller leaves.
         let owned_name = name.to_owned();
@@ -308,7 +312,8 @@ impl Tenants {
         let Manifest { code, description } = decode(&key, &manifest)?;
         let described = blocking(move || describe(description.as_ref())).await?;
         let described = described.map_err(|why| damaged(format!("the entry {key} does not read back ({why})")))?;
-        let loaded = Arc::new(Loaded { code, described, store: self.store.clone(), code_key });
+        let loaded =
+            Arc::new(Loaded { code, described, store: self.store.clone(), code_key, owner: tenant.account.epoch });
         shelf.loaded.lock().insert(version, loaded.clone());
         Ok(Some(loaded))
     }
@@ -317,7 +322,7 @@ impl Tenants {
         for name in self.names().await? {
             self.sweep(&name, GRACE).await?;
         }
-        Ok(())
+        self.purge_deleted().await
     }
 
     /// Frees the versions that were replaced at least `grace` ago and that no unfinished run has.

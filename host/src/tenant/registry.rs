@@ -16,12 +16,15 @@ use super::record::Record;
 use super::shares::{Presence, Purse};
 use super::turns::Turns;
 use super::{TenantSettings, Vault, check_name, no_such_tenant};
+use crate::sandbox::Sandbox;
 use crate::store::{Change, Store, decode, encode};
 use crate::workflow::units::is_id;
 use crate::{Error, ErrorCode, Result};
 
 const RECORDS: &str = "tenant/";
 const STAMP: &str = "tenants-stamp";
+/// An empty entry for each deleted tenant's epoch, which tells every host to purge its cache, however late it starts.
+const DELETED: &str = "tenants-deleted/";
 
 const TICK: Duration = Duration::from_millis(200);
 const CLOSE_PATIENCE: Duration = Duration::from_secs(2);
@@ -35,6 +38,7 @@ const PAGE: usize = 1024;
 pub(crate) struct Tenants {
     pub(super) store: Arc<dyn Store>,
     pub(super) vault: Vault,
+    pub(super) sandbox: Sandbox,
     pub(super) presence: Presence,
     copies: Mutex<Copies>,
     /// The accounts that have gathered enough receipts or log text to be tidied.
@@ -109,10 +113,11 @@ impl Tenant {
 }
 
 impl Tenants {
-    pub(crate) fn new(store: Arc<dyn Store>, vault: Vault) -> Arc<Self> {
+    pub(crate) fn new(store: Arc<dyn Store>, vault: Vault, sandbox: Sandbox) -> Arc<Self> {
         Arc::new(Self {
             store,
             vault,
+            sandbox,
             presence: Presence::default(),
             copies: Mutex::default(),
             untidy: Mutex::default(),
@@ -233,9 +238,28 @@ impl Tenants {
         self.remove_all(self.store.keys(&account.key("")).await?).await?;
         if let Some(tenant) = self.read(&account.name).await?.filter(|it| it.record.epoch == account.epoch) {
             let record = Change::remove(record_key(&account.name)).expecting(Some(tenant.stored.clone()));
-            self.store.update(vec![record, account.recall(false), Change::stamp(STAMP)]).await?;
+            let deleted = Change::put(format!("{DELETED}{}", account.epoch), Bytes::new());
+            self.store.update(vec![record, deleted, account.recall(false), Change::stamp(STAMP)]).await?;
         }
-        self.read(&account.name).await.map(drop)
+        self.read(&account.name).await?;
+        self.purge_deleted().await
+    }
+
+    /// Removes what this host has compiled for tenants that any host has deleted.
+    pub(super) async fn purge_deleted(&self) -> Result<()> {
+        let keys = self.store.keys(DELETED).await?;
+        self.sandbox.purge(keys.iter().filter_map(|key| key[DELETED.len()..].parse().ok()).collect()).await
+    }
+
+    /// Catches up, in the background, with the deletions that happened while this host was down.
+    pub(crate) fn begin_purge(self: &Arc<Self>) {
+        let tenants = self.clone();
+        tokio::spawn(async move {
+            let closed = tenants.closed.lock().await;
+            if !*closed {
+                tenants.purge_deleted().await.unwrap_or_else(complain);
+            }
+        });
     }
 
     pub(super) async fn remove_all(&self, keys: Vec<String>) -> Result<()> {
@@ -266,10 +290,15 @@ impl Tenants {
 
     async fn round(self: &Arc<Self>) -> Result<()> {
         let (asked_at, stamp) = (Instant::now(), self.store.get(STAMP).await?);
-        {
+        let has_changed = {
             let mut copies = self.copies.lock();
-            copies.generation += u64::from(copies.stamp != stamp);
+            let has_changed = copies.stamp != stamp;
+            copies.generation += u64::from(has_changed);
             (copies.stamp, copies.stamp_read_at) = (stamp, Some(asked_at));
+            has_changed
+        };
+        if has_changed {
+            self.begin_purge();
         }
         self.answer_recalls().await?;
         self.begin_sweeps();

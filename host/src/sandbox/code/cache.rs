@@ -3,6 +3,7 @@
 //! Each entry is a file that ends in a checksum, in a folder that only its user can reach, since the host runs
 //! what it finds there. Anything that goes wrong is a miss. With no usable folder, entries stay in memory.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
@@ -26,19 +27,33 @@ const BLOCK_BYTES: u64 = 4096;
 /// An entry's modification time stands for its last use, to within this.
 const USE_PRECISION: Duration = Duration::from_hours(1);
 
+/// The tenant whose upload an entry was made of, as a number that no other tenant of any store has.
+pub(crate) type Owner = u64;
+
 #[derive(Clone, Copy)]
-pub(crate) struct Key(Digest);
+pub(crate) struct Key {
+    digest: Digest,
+    owner: Option<Owner>,
+}
 
 impl Key {
     /// `inputs` is all that the entry depends on, beside the host's version.
     pub(crate) fn new(kind: &str, inputs: &impl Serialize) -> Self {
         let inputs = postcard::to_stdvec(&(env!("CARGO_PKG_VERSION"), kind, inputs)).expect("inputs are plain data");
-        Self(Digest::of(&inputs))
+        Self { digest: Digest::of(&inputs), owner: None }
+    }
+
+    pub(crate) fn owned_by(self, owner: Option<Owner>) -> Self {
+        Self { owner, ..self }
+    }
+
+    fn file_name(self) -> String {
+        self.owner.map_or_else(|| self.digest.to_string(), |owner| format!("{owner}-{}", self.digest))
     }
 
     /// Covers the key too, so that a good entry under the wrong name fails.
     fn checksum(self) -> blake3::Hasher {
-        blake3::Hasher::new_keyed(&self.0.0)
+        blake3::Hasher::new_keyed(&self.digest.0)
     }
 }
 
@@ -51,6 +66,7 @@ pub(crate) struct Cache {
     wanted: Option<PathBuf>,
     folder: OnceLock<Option<PathBuf>>,
     memory: Mutex<Lru<Bytes>>,
+    purged: Mutex<HashSet<Owner>>,
 }
 
 impl Cache {
@@ -59,6 +75,7 @@ impl Cache {
             wanted: folder.map(|folder| folder.join("compiled")),
             folder: OnceLock::new(),
             memory: Mutex::new(Lru::new(MEMORY_BYTES)),
+            purged: Mutex::default(),
         }
     }
 
@@ -71,7 +88,7 @@ impl Cache {
     }
 
     pub(crate) fn read<T: DeserializeOwned>(&self, key: Key) -> Option<T> {
-        if let Some(bytes) = self.memory.lock().get(&key.0) {
+        if let Some(bytes) = self.memory.lock().get(&key.digest) {
             return postcard::from_bytes(&bytes).ok();
         }
         let mut bytes = Vec::new();
@@ -86,13 +103,13 @@ impl Cache {
 
     /// A file is left to be mapped, which shares its pages between processes. wasmtime ignores the checksum.
     pub(super) fn compiled(&self, key: Key) -> Option<Compiled> {
-        let in_memory = self.memory.lock().get(&key.0);
+        let in_memory = self.memory.lock().get(&key.digest);
         in_memory.map(Compiled::Bytes).or_else(|| self.verify(key, |_| ()).map(Compiled::File))
     }
 
     /// Passes an entry's content to `each`, and gives its path if it proves whole.
     fn verify(&self, key: Key, mut each: impl FnMut(&[u8])) -> Option<PathBuf> {
-        let path = self.folder()?.join(key.0.to_string());
+        let path = self.folder()?.join(key.file_name());
         let mut file = File::open(&path).ok()?;
         let about = file.metadata().ok()?;
         let mut left = usize::try_from(about.len()).ok()?.checked_sub(blake3::OUT_LEN)?;
@@ -119,7 +136,7 @@ impl Cache {
         }
         if !matches!(saved, Some(Ok(()))) {
             let weight = bytes.len();
-            self.memory.lock().insert(key.0, bytes, weight);
+            self.memory.lock().insert(key.digest, bytes, weight);
         }
     }
 
@@ -133,9 +150,30 @@ impl Cache {
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
         file.write_all(bytes)?;
         file.write_all(key.checksum().update(bytes).finalize().as_bytes())?;
-        file.persist(folder.join(key.0.to_string()))?;
+        // The lock is held until the file is in place, so that a purge either finds the file or prevents it.
+        let purged = self.purged.lock();
+        if !key.owner.is_some_and(|owner| purged.contains(&owner)) {
+            file.persist(folder.join(key.file_name()))?;
+        }
         Ok(())
     }
+
+    /// Removes these owners' files, and saves no more for them: a compilation may still be under way.
+    pub(super) fn purge(&self, owners: &HashSet<Owner>) {
+        if owners.is_subset(&self.purged.lock()) {
+            return;
+        }
+        self.purged.lock().extend(owners);
+        for file in self.folder().and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten().flatten() {
+            if owner_of(&file).is_some_and(|owner| owners.contains(&owner)) {
+                let _ = fs::remove_file(file.path());
+            }
+        }
+    }
+}
+
+fn owner_of(file: &fs::DirEntry) -> Option<Owner> {
+    file.file_name().to_str()?.split_once('-')?.0.parse().ok()
 }
 
 /// Keeps the most recently used files that fit in `room`.
@@ -174,7 +212,7 @@ mod tests {
     }
 
     fn file(home: &Path, name: &str) -> PathBuf {
-        home.join("compiled").join(Key::new("test", &name).0.to_string())
+        home.join("compiled").join(Key::new("test", &name).file_name())
     }
 
     #[tokio::test]
@@ -193,6 +231,15 @@ mod tests {
         fs::set_permissions(&folder, fs::Permissions::from_mode(0o777)).unwrap();
         assert_eq!(read(home.path(), "a"), None);
         assert_eq!(folder.metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    }
+
+    #[tokio::test]
+    async fn nothing_is_saved_for_an_owner_after_its_purge() {
+        let home = tempfile::tempdir().unwrap();
+        let (cache, key) = (Arc::new(Cache::new(Some(home.path().into()))), Key::new("test", &()).owned_by(Some(7)));
+        cache.purge(&[7].into());
+        cache.write(key, &"late").await;
+        assert_eq!(fs::read_dir(home.path().join("compiled")).unwrap().count(), 0);
     }
 
     #[tokio::test]

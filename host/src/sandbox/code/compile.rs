@@ -1,10 +1,13 @@
-//! Compiling, in a process of its own where there is one to be had: a small file can make Cranelift take any
-//! amount of time and memory, and nothing inside a process can stop it.
+//! Compiling, in a child process: a small file can make Cranelift take any amount of time and memory, and nothing
+//! inside a process can stop it.
+//!
+//! The child is this same program. [`BEFORE_MAIN`] makes it a compiler, so the program's own code has no part in that.
 
 use std::io::{self, Read, Write};
 use std::os::unix::process::{ExitStatusExt, parent_id};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{ExitCode, Output, Stdio};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -13,9 +16,9 @@ use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 use wasmtime::Engine;
 
-use crate::ErrorCode;
 use crate::sandbox::schedule::{Turn, cores};
-use crate::sandbox::{CompileWatcher, SandboxOptions, Trouble, blocking, os, runtime, size};
+use crate::sandbox::{CompileWatcher, SandboxOptions, Trouble, blocking, os, runtime, script, size};
+use crate::{Digest, ErrorCode};
 
 /// A Python guest of 18 MB takes a quarter of this memory, and half a second for each MiB.
 const MAX_MEMORY: u64 = 1536 << 20;
@@ -26,10 +29,32 @@ const MAX_THREADS: usize = 8;
 const WATCH_INTERVAL: Duration = Duration::from_millis(10);
 /// The child's exit status when it has said why the file is no good.
 const REFUSED: u8 = 65;
+/// Marks the child. Unlike arguments, variables can be read before `main` on every platform.
+const CHILD_VARIABLE: &str = "WASMSTEP_IS_COMPILER";
+const NO_COMPILER: &str = "this host cannot start its own program again, as it must to compile a component under \
+    time and memory caps; name a `wasmstep` binary with `HostBuilder::compiler`";
+
+/// The loader calls each function in this section before `main`.
+#[used]
+#[cfg_attr(target_vendor = "apple", unsafe(link_section = "__DATA,__mod_init_func,mod_init_funcs"))]
+#[cfg_attr(not(target_vendor = "apple"), unsafe(link_section = ".init_array"))]
+static BEFORE_MAIN: extern "C" fn() = compile_if_child;
+
+extern "C" fn compile_if_child() {
+    if std::env::var_os(CHILD_VARIABLE).is_some() {
+        std::process::exit((compile_child() != ExitCode::SUCCESS).into());
+    }
+}
+
+/// `None` where wasmstep is in a shared library, as the program that loads it may do so only after its `main` began.
+static OWN_PROGRAM: LazyLock<Option<PathBuf>> = LazyLock::new(|| os::program_holding((&raw const BEFORE_MAIN).cast()));
 
 pub(super) async fn compile(options: &SandboxOptions, name: &str, wasm: Bytes, turn: Turn) -> Result<Bytes, Trouble> {
     let _progress = options.on_compile.as_ref().map(|watcher| Progress::begin(watcher, name));
-    let Some(program) = &options.compiler else {
+    let Some(program) = options.compiler.as_ref().or_else(|| OWN_PROGRAM.as_ref()) else {
+        if Digest::of(&wasm) != script::built_in_engine().0 {
+            return Err(ErrorCode::Unavailable.because(NO_COMPILER).into());
+        }
         let here = move || {
             let _until_it_ends = turn;
             precompile(&wasm)
@@ -51,10 +76,10 @@ pub(super) async fn compile(options: &SandboxOptions, name: &str, wasm: Bytes, t
 
 async fn run_child(program: &Path, wasm: &[u8]) -> io::Result<Output> {
     let mut command = Command::new(program);
-    command.arg("__compile").env("RAYON_NUM_THREADS", cores().min(MAX_THREADS).to_string());
     for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"WASMSTEP_")) {
         command.env_remove(name);
     }
+    command.arg("__compile").env(CHILD_VARIABLE, "1").env("RAYON_NUM_THREADS", cores().min(MAX_THREADS).to_string());
     let mut child =
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true).spawn()?;
     let mut stdin = child.stdin.take().expect("it was piped");
@@ -65,16 +90,12 @@ async fn run_child(program: &Path, wasm: &[u8]) -> io::Result<Output> {
 
 /// The whole of a compiler process: reads a component on standard input, and writes its compiled code.
 ///
-/// A program that is named as a host's compiler must call this, and nothing else, when its only argument
-/// is `__compile`.
+/// A host starts its own program as its compiler, and needs no call to this. It is the `main` of a program that is
+/// made only to be named as a [`compiler`](crate::HostBuilder::compiler).
 ///
-/// ```
+/// ```no_run
 /// fn main() -> std::process::ExitCode {
-///     if std::env::args().skip(1).eq(["__compile"]) {
-///         return wasmstep::compile_child();
-///     }
-///     // Build the host with `.compiler(std::env::current_exe()?)`.
-///     std::process::ExitCode::SUCCESS
+///     wasmstep::compile_child()
 /// }
 /// ```
 pub fn compile_child() -> ExitCode {

@@ -3,6 +3,7 @@
 mod cache;
 mod compile;
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,6 +22,7 @@ use crate::workflow::plan::Code;
 use crate::workflow::toolchain::Built;
 use crate::{Digest, Json, Result};
 pub(super) use cache::Key;
+pub(crate) use cache::Owner;
 use cache::{Cache, Compiled};
 pub use compile::compile_child;
 
@@ -32,7 +34,7 @@ const LOADED_MEMORIES: usize = 4096;
 const PROGRAM_BYTES: usize = 64 << 20;
 
 pub(super) struct Library {
-    components: Mutex<Lru<Arc<Loaded>>>,
+    components: Mutex<Lru<(Arc<Loaded>, Option<Owner>)>>,
     programs: Mutex<Lru<Arc<Program>>>,
     loading: Locks<Digest>,
     compilers: Arc<Turns>,
@@ -53,6 +55,20 @@ impl Blobs for Bytes {
     }
 }
 
+/// A component that is being built.
+struct Fresh<'a>(&'a Bytes, Option<Owner>);
+
+#[async_trait]
+impl Blobs for Fresh<'_> {
+    async fn get(&self, _digest: Digest) -> Result<Bytes> {
+        Ok(self.0.clone())
+    }
+
+    fn owner(&self, _digest: Digest) -> Option<Owner> {
+        self.1
+    }
+}
+
 impl Library {
     pub(super) fn new(folder: Option<PathBuf>) -> Self {
         Self {
@@ -62,6 +78,14 @@ impl Library {
             compilers: Turns::keeping_room(COMPILERS),
             cache: Arc::new(Cache::new(folder)),
         }
+    }
+
+    pub(super) fn purge(&self, owners: Vec<Owner>) {
+        let owners = HashSet::from_iter(owners);
+        self.cache.purge(&owners);
+        // A removed file stays on the disk for as long as it is mapped.
+        let _unmapped_after_the_lock =
+            self.components.lock().remove_where(|(_, owner)| owner.is_some_and(|owner| owners.contains(&owner)));
     }
 
     pub(super) async fn program(&self, digest: Digest, blobs: &dyn Blobs) -> Result<Arc<Program>> {
@@ -80,6 +104,7 @@ impl Shared {
         name: &str,
         bytes: Bytes,
         tenant: &Tenant,
+        owner: Option<Owner>,
     ) -> Result<Built, Trouble> {
         if bytes.len() > MAX_COMPONENT_BYTES {
             let limit = size(MAX_COMPONENT_BYTES as u64);
@@ -88,7 +113,7 @@ impl Shared {
         let (cache, hashed) = (self.library.cache.clone(), bytes.clone());
         let (digest, key, known) = blocking(move || {
             let digest = Digest::of(&hashed);
-            let key = Key::new("description", &digest);
+            let key = Key::new("description", &digest).owned_by(owner);
             (digest, key, cache.read::<Option<Json>>(key))
         })
         .await?;
@@ -96,7 +121,7 @@ impl Shared {
         let description = match known {
             Some(description) => description,
             None => {
-                let component = self.component(digest, &bytes, name, tenant).await?;
+                let component = self.component(digest, &Fresh(&bytes, owner), name, tenant).await?;
                 let description = match component.linked().describes_itself() {
                     true => Some(self.describe(&component, Guest::for_describing(None), tenant).await?),
                     false => None,
@@ -116,7 +141,7 @@ impl Shared {
         name: &str,
         tenant: &Tenant,
     ) -> Result<Arc<Loaded>, Trouble> {
-        let in_memory = || self.library.components.lock().get(&digest);
+        let in_memory = || self.library.components.lock().get(&digest).map(|(loaded, _)| loaded);
         if let Some(loaded) = in_memory() {
             return Ok(loaded);
         }
@@ -126,7 +151,8 @@ impl Shared {
                 return Ok(loaded);
             }
             let loaded = Arc::new(self.load(digest, blobs, name, tenant).await?);
-            let evicted = self.library.components.lock().insert(digest, loaded.clone(), weight(loaded.component()));
+            let entry = (loaded.clone(), blobs.owner(digest));
+            let evicted = self.library.components.lock().insert(digest, entry, weight(loaded.component()));
             // Unmapping is slow, so it waits until the lock is free again.
             drop(evicted);
             Ok(loaded)
@@ -141,11 +167,12 @@ impl Shared {
         name: &str,
         tenant: &Tenant,
     ) -> Result<Loaded, Trouble> {
-        let shared = self.clone();
+        let (shared, owner) = (self.clone(), blobs.owner(digest));
+        let key =
+            move |runtime: &Runtime, data| Key::new("code", &(digest, runtime.compatibility(data))).owned_by(owner);
         let cached = blocking(move || {
             let runtime = shared.runtime().ok()?;
-            let find =
-                |data| open(runtime, data, &shared.library.cache.compiled(code_key(runtime, data, digest))?).ok();
+            let find = |data| open(runtime, data, &shared.library.cache.compiled(key(runtime, data))?).ok();
             Data::ALL.into_iter().find_map(find)
         });
         if let Some(loaded) = cached.await? {
@@ -162,15 +189,11 @@ impl Shared {
         let shared = self.clone();
         blocking(move || {
             let loaded = open(shared.runtime()?, data, &Compiled::Bytes(compiled.clone()))?.map_err(Trouble::Step)?;
-            shared.library.cache.keep(code_key(shared.runtime()?, data, digest), compiled);
+            shared.library.cache.keep(key(shared.runtime()?, data), compiled);
             Ok(loaded)
         })
         .await?
     }
-}
-
-fn code_key(runtime: &Runtime, data: Data, component: Digest) -> Key {
-    Key::new("code", &(component, runtime.compatibility(data)))
 }
 
 fn open(runtime: &Runtime, data: Data, compiled: &Compiled) -> Result<Result<Loaded, String>> {
@@ -178,7 +201,9 @@ fn open(runtime: &Runtime, data: Data, compiled: &Compiled) -> Result<Result<Loa
     // intact. A file there is only ever replaced or removed, never changed.
     runtime.load(data, |engine| unsafe {
         match compiled {
-            Compiled::File(path) => Component::deserialize_file(engine, path),
+            // On a `noexec` mount a file cannot be mapped as code, but it can be read.
+            Compiled::File(path) => Component::deserialize_file(engine, path)
+                .or_else(|_| Component::deserialize(engine, std::fs::read(path)?)),
             Compiled::Bytes(bytes) => Component::deserialize(engine, bytes),
         }
     })
