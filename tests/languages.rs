@@ -35,6 +35,9 @@ fn suite(language: &str, panic_code: &str) {
         project.env("RUSTFLAGS", format!("--sysroot={}", str::from_utf8(&sysroot).unwrap().trim()));
     }
     project.cli(&["new", ".", "--lang", language]).json(DONE);
+    if language == "js" {
+        a_node_module_fails_only_the_build_that_imports_it(&project);
+    }
     project.cli(&["build"]).json(DONE);
     the_template_runs(&project);
 
@@ -47,6 +50,16 @@ fn suite(language: &str, panic_code: &str) {
     failures_keep_their_message(&project, panic_code);
     requests_go_only_where_granted(&project);
     assert_ne!(result(&project, "random", "{}"), result(&project, "random", "{}"));
+    if language == "python" {
+        assert_eq!(result(&project, "lazy", "{}"), json!([2030, "€", "xn--bcher-kva", "1/2"]));
+    }
+}
+
+fn a_node_module_fails_only_the_build_that_imports_it(project: &Project) {
+    let template = std::fs::read(project.path("step.ts")).unwrap();
+    project.write("step.ts", r#"import { hostname } from "node:os"; export default () => hostname();"#);
+    assert!(project.cli(&["build"]).refused("invalid_workflow").contains("only Node.js has"));
+    project.write("step.ts", template);
 }
 
 /// Copies what is in a folder, following links.

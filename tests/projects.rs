@@ -1,10 +1,11 @@
 //! `wasmstep new` and `build`, as far as they need no toolchain, and the checked-in Rust examples.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
 
-use crate::support::{DONE, Project, Reply, SUSPENDED, repository};
+use crate::support::{DONE, Project, Reply, SUSPENDED, guest, repository};
 
 #[test]
 fn a_new_project_runs_as_it_stands() {
@@ -46,6 +47,26 @@ fn a_missing_tool_is_named_with_how_to_install_it_and_the_last_build_stays() {
         assert!(message.contains(remedy), "{message}");
         assert_eq!(fs::read_to_string(project.path(&component)).unwrap(), "last");
     }
+}
+
+#[test]
+fn build_keeps_only_what_loads_and_lets_no_tool_edit_the_sdk() {
+    let (project, jco) = (Project::new(), "node_modules/.bin/jco");
+    project.cli(&["new", ".", "--lang", "js"]).json(DONE);
+    let script = r#"#!/bin/sh
+        while [ $# -gt 0 ]; do
+            case $1 in --wit) echo edited >"$2/step.wit" ;; --out) cp made "$2" ;; esac
+            shift
+        done"#;
+    fs::set_permissions(project.write(jco, script).path(jco), fs::Permissions::from_mode(0o755)).unwrap();
+    let build = |name| project.write("made", fs::read(guest(name)).unwrap()).cli(&["build"]);
+
+    build("add-one.wasm").json(DONE);
+    for bad in ["bad/unknown-import.wasm", "bad/wrong-export.wasm", "bad/truncated.wasm"] {
+        assert!(build(bad).refused("invalid_workflow").contains("would not load"), "{bad}");
+    }
+    assert_eq!(fs::read(project.path("step.wasm")).unwrap(), fs::read(guest("add-one.wasm")).unwrap());
+    assert_eq!(fs::read(project.path("sdk/wit/step.wit")).unwrap(), fs::read(repository("wit/step.wit")).unwrap());
 }
 
 /// `.ci/languages` builds and runs the templates, and so these pages' examples.

@@ -9,7 +9,7 @@ from componentize_py_types import Err
 from wit_world import exports
 from wit_world.exports.step import Failure
 
-from wasmstep import Context, PermanentError, _json
+from wasmstep import Context, PermanentError, _json, _stdlib
 from wasmstep._export import exported
 
 import_module("step")
@@ -17,6 +17,7 @@ if len(exported) != 1:
     raise RuntimeError(f"step.py must have one function with @wasmstep.export(...), and has {len(exported)}")
 STEP = exported[0]
 DESCRIBED = _json.write(STEP.described)
+_stdlib.keep()
 
 # Lines reach the log as they are printed, and are not lost to a timeout.
 if isinstance(sys.stdout, TextIOWrapper):

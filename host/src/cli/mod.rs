@@ -116,7 +116,7 @@ impl Command {
             Self::Prune(command) => command.run(session).await,
             Self::Move(command) => command.run(session).await,
             Self::New(command) => command.run(session),
-            Self::Build(command) => command.run(session),
+            Self::Build(command) => command.run(session).await,
             Self::Check(command) => command.run(session).await,
             Self::Test(command) => command.run(session).await,
             Self::Inspect(command) => command.run(session).await,
@@ -134,9 +134,6 @@ impl Command {
 /// The whole of the `wasmstep` program.
 pub fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args_os().collect();
-    if matches!(&arguments[..], [_, only] if only == "__compile") {
-        return crate::compile_child();
-    }
     let exit = match parse(&arguments) {
         Ok(Cli { command, options }) => {
             let session = Session::new(options);

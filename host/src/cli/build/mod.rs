@@ -17,6 +17,11 @@ use clap::ValueEnum;
 use super::output::Exit;
 use super::session::Session;
 use crate::ErrorCode;
+use crate::sandbox::Sandbox;
+use crate::workflow::Described;
+use crate::workflow::schema::SchemaCache;
+use crate::workflow::toolchain::Toolchain;
+use crate::workflow::units::printable;
 
 const OUTPUT: &str = "step.wasm";
 
@@ -63,7 +68,8 @@ impl Language {
         Err(ErrorCode::InvalidInput.because(format!("{} {problem}", project.display())).into())
     }
 
-    /// Builds `project` and writes the component to `output`. Both paths are absolute.
+    /// Builds `project` and writes the component to `output`. Both paths are absolute, and the folder
+    /// of `output` is thrown away afterwards.
     fn build(self, project: &Path, output: &Path) -> Result<()> {
         match self {
             Self::Rust => rust::build(project, output),
@@ -83,13 +89,19 @@ pub(super) struct Build {
 }
 
 impl Build {
-    pub(super) fn run(self, session: &Session) -> Result<Exit> {
-        let built: Result<Vec<_>> = self.projects.iter().map(|project| build(project)).collect();
-        session.output.done(&built?.join("\n"))
+    pub(super) async fn run(self, session: &Session) -> Result<Exit> {
+        let sandbox = session.scratch_host()?.engine.sandbox.clone();
+        let mut built = Vec::new();
+        for project in &self.projects {
+            let outcome = build(project, &sandbox).await;
+            session.progress.clear();
+            built.push(outcome?);
+        }
+        session.output.done(&built.join("\n"))
     }
 }
 
-fn build(named: &Path) -> Result<String> {
+async fn build(named: &Path, sandbox: &Sandbox) -> Result<String> {
     let project = fs::canonicalize(named)
         .map_err(|error| ErrorCode::InvalidInput.because(format!("cannot open {}: {error}", named.display())))?;
     let language = Language::of(&project)?;
@@ -97,10 +109,22 @@ fn build(named: &Path) -> Result<String> {
     // A failed build leaves the last component as it was, and no run ever reads half of one.
     let scratch = tempfile::Builder::new().prefix(".build").tempdir_in(&project);
     let scratch = scratch.with_context(|| format!("cannot write in {}", named.display()))?;
-    let output = scratch.path().join(OUTPUT);
+    let (output, shown) = (scratch.path().join(OUTPUT), named.join(OUTPUT));
     language.build(&project, &output)?;
-    let size = bytesize::ByteSize(fs::metadata(&output)?.len());
-    let shown = named.join(OUTPUT);
+    let component = fs::read(&output)?;
+    let size = bytesize::ByteSize(component.len() as u64);
+    load(sandbox, &shown, component).await.map_err(|why| {
+        let advice = if why.contains(js::NODE_IMPORTS) { js::NODE_ADVICE } else { "" };
+        let why = printable(&why, 1000);
+        ErrorCode::InvalidWorkflow
+            .because(format!("{} was not written, as it would not load: {why}{advice}", shown.display()))
+    })?;
     fs::rename(&output, project.join(OUTPUT)).with_context(|| format!("cannot write {}", shown.display()))?;
     Ok(format!("Built {} ({size})", shown.display()))
+}
+
+/// Does all that a workflow would on loading the component, which also leaves it compiled for the first run.
+async fn load(sandbox: &Sandbox, name: &Path, component: Vec<u8>) -> Result<(), String> {
+    let built = sandbox.component(&name.to_string_lossy(), component.into()).await.map_err(|error| error.message)?;
+    Described::read(built.description.as_ref(), &mut SchemaCache::default()).map(drop)
 }

@@ -1,5 +1,5 @@
 import random
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from wasmstep import Context, PermanentError, export, http
 
@@ -22,6 +22,11 @@ def act(ctx: Context) -> object:
             raise AssertionError("told to panic")
         case "random":
             return random.random()
+        case "lazy":
+            from fractions import Fraction
+
+            year = datetime.strptime("2030 +0000", "%Y %z").year
+            return [year, b"\x80".decode("cp1252"), "bücher".encode("idna").decode(), str(Fraction(2, 4))]
         case "fetch":
             reply = http.request("POST", ctx.config["url"], headers={"x-request": "ping"}, body=ctx.input["text"])
             return {"status": reply.status, "header": reply.headers["x-reply"], "body": reply.body.decode()}
