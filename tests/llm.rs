@@ -66,6 +66,7 @@ fn text_goes_in_and_comes_out_and_tokens_are_counted() {
     let messages = json!([{ "role": "system", "content": "Be brief" }, { "role": "user", "content": "hello" }]);
     assert_eq!(site.received()[0].json(), json!({ "model": "small", "messages": messages }));
     assert_eq!(site.received()[0].headers["authorization"], format!("Bearer {KEY}"));
+    assert_eq!(site.received()[0].headers["user-agent"], "wasmstep");
     let tokens = tokens(&project);
     assert_eq!([&tokens["input"], &tokens["output"]], [11, 7]);
 }
@@ -86,10 +87,38 @@ fn structured_output_is_asked_for_again_with_the_reason_and_loses_unlisted_keys(
     node["output"] = json!({ "type": "object", "required": ["n"], "properties": { "n": { "type": "integer" } } });
     assert_eq!(run(node.clone()).json(DONE)["result"], json!({ "n": 9_007_199_254_740_993_u64 }));
     let [first, second] = site.received().try_into().unwrap();
-    let format = json!({ "type": "json_schema", "json_schema": { "name": "output", "schema": node["output"] } });
-    assert_eq!(first.json()["response_format"], format);
+    let schema = json!({ "name": "output", "schema": node["output"], "strict": false });
+    assert_eq!(first.json()["response_format"], json!({ "type": "json_schema", "json_schema": schema }));
     let again = second.json()["messages"][0]["content"].take();
     assert!(again.as_str().is_some_and(|text| text.starts_with("hello!") && text.contains("at /n")), "{again}");
+}
+
+#[test]
+fn a_server_that_refuses_response_format_is_asked_without_it_in_the_same_try() {
+    let parts = "[{ role: 'user', content: [{ type: 'text', text: 'hello' }] }]";
+    for llm in [json!({}), json!({ "system": "Be brief" }), json!({ "messages": parts })] {
+        let site = Site::new(|request| match request.json() {
+            body if body["response_format"].is_object() => error(400, "invalid", "This response_format is unavailable"),
+            body if body["messages"][0].to_string().contains("depot") => says(r#"Certainly: {"at": "depot"}"#),
+            _ => says("On its way."),
+        });
+        let mut node = node(&site.url, llm);
+        node["output"] = json!({ "type": "object", "properties": { "at": { "enum": ["depot", "van"] } } });
+        node["retry"]["attempts"] = 1.into();
+        assert_eq!(run(node).json(DONE)["result"], json!({ "at": "depot" }));
+        assert!(site.received()[1].body.contains("hello"));
+    }
+}
+
+#[test]
+fn a_short_or_plain_key_neither_alters_an_answer_nor_shows_in_an_error() {
+    for key in ["ollama", "ab", "my-own-server"] {
+        let answer = format!("Ask {key} about it.");
+        let site = server([says(&answer), error(401, "invalid", &format!("got Bearer {key}"))]);
+        let ask = || run_with_key(key, node(&site.url, json!({})), json!({ "message": "hello" })).0;
+        assert_eq!(ask().json(DONE)["result"], answer);
+        assert!(ask().failed("step_failed").ends_with("got Bearer [secret]"));
+    }
 }
 
 #[test]
@@ -134,6 +163,10 @@ fn only_what_can_pass_is_tried_again() {
         (completion(json!({ "content": null, "refusal": "not that" }), "stop"), "refused: not that", 1),
         (completion(json!({ "content": "" }), "content_filter"), "content filter", 1),
         (completion(json!({ "content": "Once upon a" }), "length"), "cut off", 2),
+        (completion(json!({ "content": "Once upon a" }), "abort"), "broke the answer off: abort", 2),
+        (reply(200, &[], r#"{"choices":[{"message":{"content":"On"},"error":{"message":"lost"}}]}"#), "off: lost", 2),
+        (reply(200, &[], r#"{"choices":[{"finish_reason":"content_filter: SPII"}]}"#), "content filter", 1),
+        (reply(400, &[], r#"[{"error":{"message":"in a list"}}]"#), "400: in a list", 1),
         (reply(500, &[("x-should-retry", "false")], "for good"), "for good", 1),
         (reply(400, &[("x-should-retry", "true")], "for now"), "for now", 2),
         (error(429, "requests", "slow down"), "slow down", 2),
@@ -149,9 +182,12 @@ fn only_what_can_pass_is_tried_again() {
 
 #[test]
 fn retry_after_is_honoured() {
-    let (site, began) = (server([reply(429, &[("retry-after", "2")], ""), says("hi")]), Instant::now());
-    assert_eq!(run(node(&site.url, json!({}))).json(DONE)["result"], "hi");
-    assert!(began.elapsed() >= Duration::from_secs(2));
+    let in_body = json!([{ "error": { "details": [{ "retryDelay": "2s" }] } }]);
+    for busy in [reply(429, &[("retry-after", "2")], ""), reply(429, &[], in_body.to_string())] {
+        let (site, began) = (server([busy, says("hi")]), Instant::now());
+        assert_eq!(run(node(&site.url, json!({}))).json(DONE)["result"], "hi");
+        assert!(began.elapsed() >= Duration::from_secs(2));
+    }
 }
 
 #[test]

@@ -137,6 +137,41 @@ fn assert_secret_is_nowhere(project: &Project, last: Reply) {
 }
 
 #[test]
+fn a_short_secret_neither_leaks_nor_alters_a_reply() {
+    let site = Site::new(|request| match request.path.as_str() {
+        "/echo" => reply(200, &[], &request.headers["authorization"]),
+        "/bare" => reply(200, &[], "got 27"),
+        _ => reply(200, &[("date", "Wed, 27 Jan 2027 10:27:00 GMT")], "born in 1927"),
+    });
+    let body = "return Promise.all(['/echo', '/text', '/bare'].map(path => get(site + path)))";
+    let seen = result(Project::new().env("WASMSTEP_SECRET_KEY", 27), step(&site, json!([keyed(&site.url)]), body));
+    assert_eq!([&seen[0], &seen[1]], ["Bearer [secret]", "born in 1927"]);
+    assert!(seen[2].as_str().unwrap().contains("withheld"), "{seen}");
+}
+
+#[test]
+fn only_codings_that_can_be_read_are_invited() {
+    let site = Site::new(|request| reply(200, &[], &request.headers["accept-encoding"]));
+    let rule =
+        |path, codings| json!({ "url": format!("{}/{path}", site.url), "headers": { "Accept-Encoding": codings } });
+    let rules = json!([site.url, rule("gzip", "gzip"), rule("br", "gzip, br")]);
+    let body = "return Promise.all(['/', '/gzip', '/br'].map(path => get(site + path)))";
+    assert_eq!(result(&Project::new(), step(&site, rules, body)), json!(["identity", "gzip", "identity"]));
+}
+
+#[test]
+fn untidy_heads_are_read() {
+    let site = Site::new(|request| match request.path.as_str() {
+        "/moved" => reply(302, &[("location", "/münchen")], ""),
+        "/folded" => reply(200, &[("x-long", "one\r\n two"), ("x-spaced ", "1")], "ok"),
+        "/many" => reply(200, &[("set-cookie", "a=1"); 200], "ok"),
+        path => reply(200, &[], path),
+    });
+    let body = "return Promise.all(['/moved', '/folded', '/many'].map(path => get(site + path)))";
+    assert_eq!(result(&Project::new(), step(&site, json!([site.url]), body)), json!(["/m%C3%BCnchen", "ok", "ok"]));
+}
+
+#[test]
 fn a_missing_secret_refuses_the_start() {
     let site = Site::ok();
     let steps = json!([step(&site, json!([keyed(&site.url)]), "return get(site)")]);
@@ -208,7 +243,7 @@ fn an_approved_request_is_sent_once_and_as_shown_by_another_process() {
     assert_eq!(site.lines(), ["GET /quote", "POST /pay"]);
     let mut sent = site.received().remove(1);
     assert_eq!(sent.headers.remove("authorization").unwrap(), format!("Bearer {SECRET}"));
-    sent.headers.retain(|name, _| name != "host" && name != "content-length");
+    sent.headers.retain(|name, _| !["host", "content-length", "accept-encoding"].contains(&name.as_str()));
     let url = site.url.clone() + &sent.path;
     assert_eq!(shown, json!({ "method": sent.method, "url": url, "headers": sent.headers, "body": sent.body }));
     assert_secret_is_nowhere(&project, resumed);
@@ -265,22 +300,33 @@ fn a_kill_while_an_approved_request_is_out_does_not_send_it_again() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_server_needs_a_certificate_from_the_systems_roots() {
-    let [trusted, stranger] = [(); 2].map(|()| rcgen::generate_simple_self_signed(["localhost".into()]).unwrap());
+    use rcgen::{BasicConstraints, CertificateParams, IsCa, KeyPair};
+
     #[expect(deprecated, reason = "it is the provider that the host is built with")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let config = rustls::ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
-    let key = trusted.signing_key.serialize_der().try_into().unwrap();
-    let config =
-        Arc::new(config.with_no_client_auth().with_single_cert(vec![trusted.cert.der().clone()], key).unwrap());
-    let tls = move |socket| rustls::StreamOwned::new(rustls::ServerConnection::new(config.clone()).unwrap(), socket);
-    let site = Site::behind(tls, |_| reply(200, &[], "over TLS"));
-    let url = format!("https://localhost:{}", site.port);
-    for (root, answer) in [(trusted, "over TLS"), (stranger, "invalid peer certificate")] {
-        let mut project = Project::new();
-        project.write("roots.pem", root.cert.pem());
+    let builder = rustls::ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
+    let stranger = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap().cert;
+    let authority = IsCa::Ca(BasicConstraints::Unconstrained);
+    for (is_ca, name, last_year, is_root, answer) in [
+        (IsCa::NoCa, "localhost", 3000, true, "over TLS"),
+        (IsCa::NoCa, "localhost", 3000, false, "invalid peer certificate"),
+        (authority, "localhost", 3000, true, "over TLS"),
+        (authority, "localhost", 3000, false, "UnknownIssuer"),
+        (authority, "example.com", 3000, true, "not valid for name"),
+        (authority, "localhost", 2000, true, "expired"),
+    ] {
+        let (mut params, key) = (CertificateParams::new([name.into()]).unwrap(), KeyPair::generate().unwrap());
+        (params.is_ca, params.not_after) = (is_ca, rcgen::date_time_ymd(last_year, 1, 1));
+        let (own, key) = (params.self_signed(&key).unwrap(), key.serialize_der().try_into().unwrap());
+        let config = builder.clone().with_no_client_auth().with_single_cert(vec![own.der().clone()], key);
+        let config = Arc::new(config.unwrap());
+        let tls = move |tcp| rustls::StreamOwned::new(rustls::ServerConnection::new(config.clone()).unwrap(), tcp);
+        let site = Site::behind(tls, |_| reply(200, &[], "over TLS"));
+        let (url, mut project) = (format!("https://localhost:{}", site.port), Project::new());
+        project.write("roots.pem", if is_root { own.pem() } else { stranger.pem() });
         project.env("SSL_CERT_FILE", "roots.pem").env("SSL_CERT_DIR", "");
         let got = result(&project, step(&site, json!([url]), &format!("return get('{url}')")));
         assert!(got.as_str().unwrap().contains(answer), "{got}");
+        assert_eq!(site.lines().len(), usize::from(answer == "over TLS"));
     }
-    assert_eq!(site.lines().len(), 1);
 }

@@ -3,15 +3,20 @@
 use std::fmt::Debug;
 use std::sync::{Arc, OnceLock};
 
-use rustls::client::WantsClientCert;
+use http::header::{ACCEPT_ENCODING, HeaderValue, USER_AGENT};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{WantsClientCert, verify_server_name};
 use rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{ClientConfig, ConfigBuilder, DigitallySignedStruct, Error, SignatureScheme};
+use rustls::server::ParsedCertificate;
+use rustls::{CertificateError, ClientConfig, ConfigBuilder, DigitallySignedStruct, Error, SignatureScheme};
 
 /// The start of an HTTP client that can speak TLS.
 pub(crate) fn http_client() -> reqwest::ClientBuilder {
-    reqwest::Client::builder().tls_backend_preconfigured(config())
+    // A request without `Accept-Encoding` accepts every coding, and some servers refuse one without `User-Agent`.
+    let headers = [(ACCEPT_ENCODING, "identity"), (USER_AGENT, "wasmstep")];
+    let headers = headers.into_iter().map(|(name, value)| (name, HeaderValue::from_static(value)));
+    reqwest::Client::builder().tls_backend_preconfigured(config()).default_headers(headers.collect())
 }
 
 pub(crate) fn config() -> ClientConfig {
@@ -51,16 +56,26 @@ pub(crate) trait Trust: Debug + Send + Sync + 'static {
 
 /// The platform's verifier, made at the first handshake: reading the roots takes longer than a whole run.
 #[derive(Debug, Default)]
-pub(crate) struct SystemRoots(OnceLock<Result<rustls_platform_verifier::Verifier, Error>>);
+pub(crate) struct SystemRoots {
+    verifier: OnceLock<Result<rustls_platform_verifier::Verifier, Error>>,
+    roots: OnceLock<Vec<CertificateDer<'static>>>,
+}
 
 impl Trust for SystemRoots {
     fn check(&self, Credentials { certificate, intermediates, name, ocsp, now }: Credentials<'_>) -> Result<(), Error> {
-        let verifier = self.0.get_or_init(|| rustls_platform_verifier::Verifier::new(Arc::new(provider())));
-        verifier
-            .as_ref()
-            .map_err(Error::clone)?
-            .verify_server_cert(certificate, intermediates, name, ocsp, now)
-            .map(drop)
+        let verifier = self.verifier.get_or_init(|| rustls_platform_verifier::Verifier::new(Arc::new(provider())));
+        match verifier.as_ref().map_err(Error::clone)?.verify_server_cert(certificate, intermediates, name, ocsp, now) {
+            // `openssl req -x509` marks a server's own certificate as an authority. webpki checks the dates first.
+            Err(Error::InvalidCertificate(CertificateError::Other(why)))
+                if matches!(why.0.downcast_ref(), Some(webpki::Error::CaUsedAsEndEntity)) =>
+            {
+                match self.roots.get_or_init(|| rustls_native_certs::load_native_certs().certs).contains(certificate) {
+                    true => verify_server_name(&ParsedCertificate::try_from(certificate)?, name),
+                    false => Err(CertificateError::UnknownIssuer.into()),
+                }
+            }
+            verdict => verdict.map(drop),
+        }
     }
 }
 

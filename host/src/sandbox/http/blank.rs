@@ -1,22 +1,32 @@
 //! Takes secrets out of replies, however a server that echoes one has spelt it.
+//!
+//! A key turns up only as an echo, but a short secret or a word may be the reply's own text. There it is left if it
+//! cannot be an echo, and blanked if it must be one. In doubt the reply is withheld, so that it is not altered.
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
 use base64::Engine;
-use base64::prelude::BASE64_STANDARD_NO_PAD;
+use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD};
 use parking_lot::Mutex;
-use regex::bytes::{NoExpand, Regex, RegexBuilder};
+use regex::bytes::{Regex, RegexBuilder};
 
 use super::message::{Kind, Problem};
 use crate::Digest;
 use crate::keyed::Lru;
 use crate::workflow::access::{SecretName, Secrets};
 
-const BLANK: &[u8] = b"[secret]";
-/// Anything shorter turns up by chance in most replies, which blanking would ruin.
-const MIN_BYTES_IF_SENT: usize = 4;
-const MIN_BYTES_OTHERWISE: usize = 8;
+/// A pattern's group is what came before the secret.
+const BLANK: &[u8] = b"${1}[secret]";
+/// A shorter secret turns up by chance, so it is looked for only by the steps that send it, and only as a whole word.
+const LONG_BYTES: usize = 8;
+/// The digits of a shorter secret turn up by chance in hexadecimal and base 64.
+const MIN_BYTES_IF_ENCODED: usize = 4;
+/// Letters that run on for longer are a key or a passphrase.
+const MAX_WORDS_BYTES: usize = 20;
+/// What people give a server that checks no key. Anyone could guess them, so they reveal nothing.
+const PLACEHOLDERS: &str = "- anything changeme demo dummy empty example fake ignored key lm-studio local n/a na \
+    no-key none not-needed null ollama placeholder secret sk-no-key-required test token unused vllm x xxx";
 /// A longer secret is looked for piece by piece, which bounds the size of a pattern.
 const PIECE_BYTES: usize = 256;
 const KEPT_PATTERNS: usize = 256;
@@ -25,7 +35,44 @@ const KEPT_PATTERNS: usize = 256;
 pub(super) struct Patterns(Mutex<Lru<Arc<Regex>>>);
 
 /// Blanks the secrets of one run.
-pub(super) struct Blanker(Vec<(String, Arc<Regex>)>);
+pub(super) struct Blanker(Vec<Search>);
+
+struct Search {
+    rarity: Rarity,
+    /// For header names, where it would not turn up by chance.
+    lower_case: Option<String>,
+    pattern: Arc<Regex>,
+}
+
+/// How likely text is to hold a secret by chance.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Rarity {
+    /// A key, or anything after `Bearer`.
+    Unique,
+    /// Such as `k9z`, `4711` or `open-sesame`.
+    Rare,
+    /// Such as `42` or `banana`.
+    Common,
+}
+
+/// Who wrote a part of a reply.
+#[derive(Clone, Copy)]
+pub(super) enum Origin {
+    /// A service that a step called.
+    Service,
+    /// A language model, which never sees the request's headers.
+    Model,
+    /// A model's server, in an error that only people read.
+    ModelServer,
+    /// The HTTP server, in a header such as `Date`.
+    Protocol,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Place {
+    AfterBearer,
+    Anywhere,
+}
 
 impl Patterns {
     pub(super) fn new() -> Self {
@@ -34,24 +81,31 @@ impl Patterns {
 
     /// Covers every secret in reach, not just those that this step `sends`: a server may repeat what another sent.
     pub(super) fn blanker(&self, secrets: &Secrets, sends: &[SecretName]) -> Result<Blanker, Problem> {
-        let at_least = |length| move |secret: &&str| secret.len() >= length;
-        let sent = sends.iter().filter_map(|name| secrets.get(name)).map(str::trim).filter(at_least(MIN_BYTES_IF_SENT));
+        let sent = sends.iter().filter_map(|name| secrets.get(name)).map(str::trim);
         let all = secrets.host.values().chain(secrets.tenant.values()).map(|secret| secret.trim());
-        let mut pieces: Vec<_> = sent.chain(all.filter(at_least(MIN_BYTES_OTHERWISE))).flat_map(pieces).collect();
+        let mut wanted = Vec::new();
+        for piece in sent.chain(all.filter(|secret| secret.len() >= LONG_BYTES)).flat_map(pieces) {
+            let rarity = rarity(piece);
+            wanted.extend(rarity.map(|rarity| (piece, Place::Anywhere, rarity)));
+            wanted.extend((rarity != Some(Rarity::Unique)).then_some((piece, Place::AfterBearer, Rarity::Unique)));
+        }
         // Longest first, in case one holds another.
-        pieces.sort_unstable_by_key(|piece| (std::cmp::Reverse(piece.len()), *piece));
-        pieces.dedup();
-        let patterns = pieces.into_iter().map(|piece| Ok((piece.to_ascii_lowercase(), self.pattern(piece)?)));
-        patterns.collect::<Result<_, _>>().map(Blanker)
+        wanted.sort_unstable_by_key(|&search| (std::cmp::Reverse(search.0.len()), search));
+        wanted.dedup();
+        let searches = wanted.into_iter().map(|(piece, place, rarity)| {
+            let lower_case = (place == Place::Anywhere && rarity != Rarity::Common).then(|| piece.to_ascii_lowercase());
+            Ok(Search { rarity, lower_case, pattern: self.pattern(piece, place)? })
+        });
+        searches.collect::<Result<_, _>>().map(Blanker)
     }
 
-    fn pattern(&self, secret: &str) -> Result<Arc<Regex>, Problem> {
-        let key = Digest::of(secret.as_bytes());
+    fn pattern(&self, secret: &str, place: Place) -> Result<Arc<Regex>, Problem> {
+        let key = Digest::of(&[&[place as u8], secret.as_bytes()].concat());
         if let Some(pattern) = self.0.lock().get(&key) {
             return Ok(pattern);
         }
         // The error would quote the pattern.
-        let pattern = RegexBuilder::new(&spellings(secret)).unicode(false).dfa_size_limit(1 << 20).build();
+        let pattern = RegexBuilder::new(&spellings(secret, place)).unicode(false).dfa_size_limit(1 << 20).build();
         let pattern = Arc::new(pattern.map_err(|_| Kind::Other.because("replies cannot be searched for a secret"))?);
         self.0.lock().insert(key, pattern.clone(), 1 << 20);
         Ok(pattern)
@@ -63,19 +117,50 @@ impl Blanker {
         self.0.is_empty()
     }
 
-    pub(super) fn blank<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
-        self.0.iter().fold(Cow::Borrowed(text), |text, (_, pattern)| {
-            match pattern.replace_all(&text, NoExpand(BLANK)) {
+    pub(super) fn blank<'a>(&self, text: &'a [u8], origin: Origin) -> Result<Cow<'a, [u8]>, Problem> {
+        self.0.iter().try_fold(Cow::Borrowed(text), |text, Search { rarity, pattern, .. }| {
+            let is_in_doubt = match (rarity, origin) {
+                (Rarity::Unique, _) | (_, Origin::ModelServer) => false,
+                (_, Origin::Model | Origin::Protocol) => return Ok(text),
+                // Binary data holds any few bytes sooner or later.
+                (Rarity::Rare, Origin::Service) => str::from_utf8(&text).is_err(),
+                (Rarity::Common, Origin::Service) => true,
+            };
+            if is_in_doubt && pattern.is_match(&text) {
+                return Err(Kind::Other.because(
+                    "the request was sent, but its reply is withheld: it may repeat a secret that is too short to tell \
+                     from other text; use a longer one, or write a value that is no secret into the rule itself",
+                ));
+            }
+            Ok(match pattern.replace_all(&text, BLANK) {
                 Cow::Owned(blanked) => Cow::Owned(blanked),
                 Cow::Borrowed(_) => text,
-            }
+            })
         })
     }
 
     /// Header names arrive in lower case, and have no room for a blank.
     pub(super) fn is_in_name(&self, name: &str) -> bool {
-        self.0.iter().any(|(lower_case, pattern)| name.contains(lower_case) || pattern.is_match(name.as_bytes()))
+        self.0.iter().any(|Search { lower_case, pattern, .. }| {
+            lower_case.as_ref().is_some_and(|secret| name.contains(secret) || pattern.is_match(name.as_bytes()))
+        })
     }
+}
+
+/// `None` for a placeholder.
+fn rarity(secret: &str) -> Option<Rarity> {
+    if PLACEHOLDERS.split(' ').any(|known| known.eq_ignore_ascii_case(secret)) {
+        return None;
+    }
+    let is_words = secret.chars().all(|c| c.is_alphabetic() || " -_.".contains(c));
+    Some(match secret.len() {
+        ..3 => Rarity::Common,
+        3 if secret.bytes().all(|byte| byte.is_ascii_digit()) => Rarity::Common,
+        3..LONG_BYTES if is_words => Rarity::Common,
+        3..LONG_BYTES => Rarity::Rare,
+        LONG_BYTES..MAX_WORDS_BYTES if is_words => Rarity::Rare,
+        _ => Rarity::Unique,
+    })
 }
 
 fn pieces(mut secret: &str) -> impl Iterator<Item = &str> {
@@ -87,9 +172,27 @@ fn pieces(mut secret: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// A pattern for the secret with any of its characters escaped, in hexadecimal, and inside any base 64 text.
-fn spellings(secret: &str) -> String {
-    let mut ways = vec![secret.chars().map(escapes).collect(), format!("(?i:{})", hex::encode(secret))];
+/// A pattern for the secret with any of its characters escaped, or encoded.
+fn spellings(secret: &str, place: Place) -> String {
+    // An escape such as `%20` or `\n` ends in a letter or digit, and still parts words.
+    const WORD_START: &str = r"(\b{start-half}|%(?:25)*[[:xdigit:]]{2}|\\[nrt]|\\u[[:xdigit:]]{4})";
+    const WORD_END: &str = r"\b{end-half}";
+    let escaped: String = secret.chars().map(escapes).collect();
+    match (place, secret.len()) {
+        (Place::AfterBearer, _) => {
+            format!("((?i:bearer){}){escaped}{WORD_END}|{}", escapes(' '), encodings(&format!("Bearer {secret}")))
+        }
+        (_, ..MIN_BYTES_IF_ENCODED) => {
+            format!("{WORD_START}(?:{escaped}|{}){WORD_END}", regex::escape(&BASE64_STANDARD.encode(secret)))
+        }
+        (_, MIN_BYTES_IF_ENCODED..LONG_BYTES) => format!("{WORD_START}{escaped}{WORD_END}|{}", encodings(secret)),
+        _ => format!("{escaped}|{}", encodings(secret)),
+    }
+}
+
+/// A pattern for the secret in hexadecimal, and inside any base 64 text.
+fn encodings(secret: &str) -> String {
+    let mut ways = vec![format!("(?i:{})", hex::encode(secret))];
     for before in 0..3_usize {
         // The digits at either end also depend on the neighbouring bytes.
         let digits = BASE64_STANDARD_NO_PAD.encode([&[0; 2][..before], secret.as_bytes()].concat());
@@ -133,16 +236,21 @@ fn escapes(character: char) -> String {
 
 #[cfg(test)]
 mod tests {
-    use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE};
+    use base64::prelude::BASE64_URL_SAFE;
     use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
     use super::*;
 
     fn blanked(secrets: &[&str], text: &str) -> String {
+        from(Origin::Service, secrets, text.as_bytes()).unwrap()
+    }
+
+    /// `None` if the text is withheld.
+    fn from(origin: Origin, secrets: &[&str], text: &[u8]) -> Option<String> {
         let host = Arc::new(secrets.iter().map(|secret| (secret.to_string(), secret.to_string())).collect());
         let sends = [SecretName::Host(secrets[0].into())];
         let blanker = Patterns::new().blanker(&Secrets { host, ..Secrets::default() }, &sends).unwrap();
-        String::from_utf8(blanker.blank(text.as_bytes()).into()).unwrap()
+        Some(String::from_utf8_lossy(&blanker.blank(text, origin).ok()?).into())
     }
 
     #[test]
@@ -185,5 +293,37 @@ mod tests {
     #[test]
     fn a_short_secret_is_blanked_only_for_the_step_that_sends_it() {
         assert_eq!(blanked(&["1234", "true"], "1234 is true"), "[secret] is true");
+    }
+
+    #[test]
+    fn an_echo_is_blanked_however_short_or_plain_its_secret() {
+        for secret in ["7", "ab", "abc", "k9z", "banana", "ollama", "open-sesame"] {
+            for origin in [Origin::Service, Origin::Model, Origin::ModelServer] {
+                let left = from(origin, &[secret], format!("Bearer {secret}, Bearer%20{secret}").as_bytes());
+                assert_eq!(left.unwrap(), "Bearer [secret], Bearer%20[secret]");
+            }
+            assert!(blanked(&[secret], &BASE64_STANDARD.encode(format!("Bearer {secret}"))).contains("[secret]"));
+        }
+        assert_eq!(blanked(&["k9z"], r"k9z k9z\nk9z azl6"), r"[secret] [secret]\n[secret] [secret]");
+        assert_eq!(from(Origin::ModelServer, &["abc"], b"wrong key: abc").unwrap(), "wrong key: [secret]");
+    }
+
+    #[test]
+    fn text_that_only_looks_like_a_secret_is_not_altered() {
+        for (secret, text) in [("ab", "a table about 2"), ("1234", "912345"), ("ollama", "ollama is up"), ("", "a b")] {
+            assert_eq!(blanked(&[secret], text), text);
+        }
+        for secret in ["7", "k9z", "banana", "ollama", "open-sesame"] {
+            let answer = format!("Set the key to {secret}.");
+            assert_eq!(from(Origin::Model, &[secret], answer.as_bytes()), Some(answer));
+        }
+        assert_eq!(from(Origin::Model, &["sk-51e0c2"], b"is sk-51e0c2").unwrap(), "is [secret]");
+    }
+
+    #[test]
+    fn a_reply_that_may_or_may_not_repeat_a_secret_is_withheld() {
+        for (secret, text) in [("7", &br#"{"n":7}"#[..]), ("banana", b"a banana"), ("k9z", b"\xff k9z")] {
+            assert_eq!(from(Origin::Service, &[secret], text), None, "{secret}");
+        }
     }
 }

@@ -1,19 +1,20 @@
 //! The pooled client that all executions share.
 
+use std::borrow::Cow;
 use std::error::Error;
-use std::io::Read;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
-use flate2::read::{MultiGzDecoder, ZlibDecoder};
-use http::header::CONTENT_LENGTH;
+use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH};
 use http::{HeaderMap, Method, StatusCode};
+use percent_encoding::{CONTROLS, percent_encode};
 use reqwest::Client;
 use url::Url;
 
 use super::address::PublicOnly;
-use super::blank::{Blanker, Patterns};
+use super::blank::{Blanker, Origin, Patterns};
+use super::coding::{self, codings};
 use super::message::{Allowance, Kind, Problem, Reply, Request};
 use super::rate::Limiter;
 use crate::rehearsal::Rehearsal;
@@ -24,6 +25,7 @@ use crate::step::Synced;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(15);
 const IDLE_PER_SITE: usize = 64;
+const MAX_HEADERS: usize = 1000;
 /// Searching a larger reply would hold up other tasks.
 const MAX_BYTES_IN_PLACE: usize = 128 << 10;
 
@@ -53,6 +55,8 @@ impl Network {
             let client = crate::tls::http_client().no_proxy().retry(reqwest::retry::never());
             let client = client.redirect(reqwest::redirect::Policy::none()).dns_resolver(PublicOnly);
             let client = client.pool_idle_timeout(IDLE_TIMEOUT).pool_max_idle_per_host(IDLE_PER_SITE);
+            let client = client.http1_allow_obsolete_multiline_headers_in_responses(true);
+            let client = client.http1_allow_spaces_after_header_name_in_responses(true).http1_max_headers(MAX_HEADERS);
             client.connect_timeout(CONNECT_TIMEOUT).build().map_err(problem)
         };
         self.client.get_or_init(build).as_ref().map_err(Problem::clone)
@@ -67,10 +71,18 @@ impl Network {
         blanker: Blanker,
         allowance: &Arc<Allowance>,
     ) -> Result<Reply, Problem> {
-        let Request { method, target, mut headers, body, timeouts } = request;
+        let Request { method, target, mut headers, body, timeouts, is_chat } = request;
         headers.extend(added);
+        if !headers.get(ACCEPT_ENCODING).is_some_and(coding::invites_readable) {
+            headers.remove(ACCEPT_ENCODING);
+        }
         if let Some(rehearsal) = &self.rehearsal {
-            return cleaned(rehearsed(&**rehearsal, method, target.url(), headers, body)?, &blanker, allowance);
+            return cleaned(
+                rehearsed(&**rehearsal, method, target.url(), headers, body)?,
+                is_chat,
+                &blanker,
+                allowance,
+            );
         }
         if matches!(method, Method::POST | Method::PUT | Method::PATCH) {
             headers.insert(CONTENT_LENGTH, body.len().into());
@@ -88,10 +100,10 @@ impl Network {
         let reply = reply(response.status(), response.headers(), body.finish());
 
         if codings(&reply).is_empty() && (blanker.is_idle() || reply.body.len() <= MAX_BYTES_IN_PLACE) {
-            return cleaned(reply, &blanker, allowance);
+            return cleaned(reply, is_chat, &blanker, allowance);
         }
         let allowance = allowance.clone();
-        blocking(move || cleaned(reply, &blanker, &allowance))
+        blocking(move || cleaned(reply, is_chat, &blanker, &allowance))
             .await
             .map_err(|error| Kind::Other.because(error.message))?
     }
@@ -129,50 +141,32 @@ fn problem(error: reqwest::Error) -> Problem {
     }
 }
 
-/// How the body is packed, in the order of packing. Servers are not asked to compress, but some do.
-fn codings(reply: &Reply) -> Vec<String> {
-    let named = |wanted| reply.headers.iter().filter(move |(name, _)| name == wanted && !reply.body.is_empty());
-    let lists = named("content-encoding").chain(named("transfer-encoding"));
-    let codings = lists.flat_map(|(_, list)| list.split(|byte| *byte == b','));
-    let codings = codings.map(|coding| String::from_utf8_lossy(coding.trim_ascii()).to_ascii_lowercase());
-    codings.filter(|coding| !matches!(coding.as_str(), "" | "identity" | "chunked")).collect()
-}
-
 /// The reply unpacked, and without secrets.
-fn cleaned(mut reply: Reply, blanker: &Blanker, allowance: &Arc<Allowance>) -> Result<Reply, Problem> {
+fn cleaned(mut reply: Reply, is_chat: bool, blanker: &Blanker, allowance: &Arc<Allowance>) -> Result<Reply, Problem> {
     let length = reply.body.len();
-    match codings(&reply).iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        [] => {}
-        [coding @ ("gzip" | "x-gzip" | "deflate")] => {
-            reply.body = match coding {
-                "deflate" => read_all(ZlibDecoder::new(&*reply.body), allowance)?,
-                _ => read_all(MultiGzDecoder::new(&*reply.body), allowance)?,
-            };
-            reply.headers.retain(|(name, _)| name != "content-encoding");
-        }
-        _ if blanker.is_idle() => {}
-        _ => return Err(Kind::Other.because("the reply is packed in a way that cannot be searched for secrets")),
+    if !coding::unpack(&mut reply, allowance)? && !blanker.is_idle() {
+        return Err(Kind::Other.because("the reply is packed in a way that cannot be searched for secrets"));
     }
-    if let std::borrow::Cow::Owned(blanked) = blanker.blank(&reply.body) {
-        reply.body = read_all(&*blanked, allowance)?;
+    let origin = match is_chat {
+        true if reply.status < 300 && memchr::memmem::find(&reply.body, br#""choices""#).is_some() => Origin::Model,
+        true => Origin::ModelServer,
+        false => Origin::Service,
+    };
+    if let Cow::Owned(blanked) = blanker.blank(&reply.body, origin)? {
+        let mut body = allowance.body(Kind::ReplyTooLarge);
+        body.push(&blanked)?;
+        reply.body = body.finish();
     }
     reply.headers.retain(|(name, _)| !blanker.is_in_name(name));
     for (name, value) in &mut reply.headers {
         *value = match name.as_str() {
             "content-length" if reply.body.len() != length => reply.body.len().to_string().into(),
-            _ => blanker.blank(value).into(),
+            // Servers write it in UTF-8, and guests read headers as Latin-1.
+            "location" => percent_encode(&blanker.blank(value, origin)?, CONTROLS).to_string().into(),
+            "content-length" | "content-type" | "date" | "server" => blanker.blank(value, Origin::Protocol)?.into(),
+            _ if is_chat => blanker.blank(value, Origin::Protocol)?.into(),
+            _ => blanker.blank(value, origin)?.into(),
         };
     }
     Ok(reply)
-}
-
-fn read_all(mut source: impl Read, allowance: &Arc<Allowance>) -> Result<Bytes, Problem> {
-    let (mut body, mut buffer) = (allowance.body(Kind::ReplyTooLarge), [0; 16 << 10]);
-    loop {
-        match source.read(&mut buffer) {
-            Ok(0) => return Ok(body.finish()),
-            Ok(length) => body.push(&buffer[..length])?,
-            Err(error) => return Err(Kind::Other.because(format!("the reply could not be unpacked: {error}"))),
-        }
-    }
 }

@@ -24,6 +24,8 @@ pub(crate) struct Request {
     pub(super) headers: HeaderMap,
     pub(super) body: Bytes,
     pub(super) timeouts: RequestOptions,
+    /// Whether it is an `llm` node's.
+    pub(super) is_chat: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -84,10 +86,17 @@ pub(super) fn shortened(text: &str) -> String {
 }
 
 impl Request {
-    pub(crate) fn post_json(target: Target, body: String) -> Self {
+    pub(crate) fn chat(target: Target, body: String) -> Self {
         let json = HeaderValue::from_static("application/json");
         let headers = HeaderMap::from_iter([(http::header::CONTENT_TYPE, json.clone()), (ACCEPT, json)]);
-        Self { method: Method::POST, target, headers, body: body.into(), timeouts: RequestOptions::default() }
+        Self {
+            method: Method::POST,
+            target,
+            headers,
+            body: body.into(),
+            timeouts: RequestOptions::default(),
+            is_chat: true,
+        }
     }
 
     /// A guest's request, with its body yet to come.
@@ -105,7 +114,7 @@ impl Request {
         }
         // The client would add this unseen.
         headers.entry(ACCEPT).or_insert(HeaderValue::from_static("*/*"));
-        Ok(Self { method, target, headers, body: Bytes::new(), timeouts })
+        Ok(Self { method, target, headers, body: Bytes::new(), timeouts, is_chat: false })
     }
 
     /// The headers by name, with the values of a repeated one joined as HTTP defines.

@@ -6,6 +6,7 @@
 mod address;
 mod blank;
 mod client;
+mod coding;
 mod message;
 mod rate;
 mod sender;

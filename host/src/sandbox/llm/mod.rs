@@ -7,7 +7,7 @@ mod wrap;
 use std::sync::Arc;
 
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::http::{Network, Request, Sender};
 use super::schedule::TimeLimit;
@@ -31,8 +31,8 @@ struct Question<'a> {
 #[derive(Serialize)]
 #[serde(tag = "type", content = "json_schema", rename_all = "snake_case")]
 enum Format {
-    // `strict` is left out: servers that have it refuse most schemas under it.
-    JsonSchema { name: &'static str, schema: Json },
+    // Some servers want `strict` to be there, and those that enforce it refuse most schemas when it is true.
+    JsonSchema { name: &'static str, schema: Json, strict: bool },
 }
 
 pub(super) async fn chat(
@@ -46,13 +46,18 @@ pub(super) async fn chat(
     let is_free_text = |schema: &Json| wants_text(schema) && schema.get("enum").is_none();
     let schema =
         Some(output.as_json()).filter(|schema| llm.tools.is_none() && !output.is_empty() && !is_free_text(schema));
+    let (mut messages, wrapped) = (messages(llm, prompt, &execution)?, schema.as_ref().map(wrap::schema));
+    if let Some(schema) = &wrapped {
+        // A server may ignore `response_format`. A message more would not do, as some models refuse one.
+        messages[0] = extended(&messages[0], &format!("Answer only with JSON that meets this JSON Schema: {schema}"));
+    }
     let question = Question {
         model: &llm.model,
-        messages: messages(llm, prompt, &execution)?,
+        messages,
         tools: llm.tools.as_ref(),
-        response_format: schema.as_ref().map(wrap::schema).map(|schema| Format::JsonSchema { name: "output", schema }),
+        response_format: wrapped.map(|schema| Format::JsonSchema { name: "output", schema, strict: false }),
     };
-    let message = ask(network, llm, &question, &execution).await?;
+    let message = ask(network, llm, question, &execution).await?;
     let answer = match schema {
         _ if llm.tools.is_some() => message,
         // A server that ignores `response_format` names the choice without quotes.
@@ -73,7 +78,7 @@ pub(super) async fn chat(
 async fn ask(
     network: &Arc<Network>,
     llm: &Llm,
-    question: &Question<'_>,
+    mut question: Question<'_>,
     execution: &Execution,
 ) -> Result<Json, StepError> {
     let unusable = |why: String| StepError::new(format!("the model at {} cannot be asked: {why}", llm.url));
@@ -82,11 +87,19 @@ async fn ask(
     let headers = bearer.iter().map(|bearer| ("authorization", bearer)).collect();
     let grant = Grant { headers, rates: Vec::new(), needs_approval: false };
     let sender = Sender::new(network, execution, bearer.iter().flat_map(Template::secrets).collect());
-    let request = Request::post_json(target, Json::of(question).as_str().into());
+    let exchange = async {
+        loop {
+            let request = Request::chat(target.clone(), Json::of(&question).as_str().into());
+            let reply = sender.send(request, &grant, || ()).await;
+            if !(reply.as_ref().is_ok_and(reply::refuses_format) && question.response_format.take().is_some()) {
+                return reply;
+            }
+        }
+    };
 
     let time = TimeLimit::start(execution.limits.time, None);
     let reply = tokio::select! {
-        reply = sender.send(request, &grant, || ()) => reply,
+        reply = exchange => reply,
         () = time.expiry() => return Err(time.error()),
     };
     let reply =
@@ -124,6 +137,16 @@ fn messages(llm: &Llm, prompt: Option<Json>, execution: &Execution) -> Result<Ve
     text.extend(correction.map(|correction| format!("\n\n{correction}")));
     messages.push(said("user", &text));
     Ok(messages)
+}
+
+/// A message with `text` at the end of its content, which is text or a list of parts.
+fn extended(message: &Json, text: &str) -> Json {
+    let content = match message.get("content").and_then(|content| content.to().ok()) {
+        Some(Value::String(own)) => format!("{own}\n\n{text}").into(),
+        Some(Value::Array(parts)) => parts.into_iter().chain([json!({ "type": "text", "text": text })]).collect(),
+        _ => Value::from(text),
+    };
+    Json::of(&json!({ "content": content })).laid_over(message)
 }
 
 fn wrong_value(message: &str) -> StepError {
