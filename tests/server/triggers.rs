@@ -63,6 +63,19 @@ fn a_github_delivery_starts_one_run_whatever_id_it_is_replayed_with() {
 }
 
 #[test]
+fn a_github_ping_is_answered_and_starts_nothing() {
+    let (_project, server) = hooked(json!({ "verify": "github", "runId": "ctx.input.order.id" }));
+    let ping = |key, event, body| {
+        let signature = format!("sha256={}", hex::encode(sign(key, body)));
+        deliver(&server, &[("x-hub-signature-256", &signature), ("x-github-event", event)], body)
+    };
+    assert_eq!(ping(SECRET, "ping", "{}").json(200), json!({ "ok": true }));
+    assert_eq!(ping(SECRET, "push", r#"{"zen":"Hello","hook_id":7}"#).json(200), json!({ "ok": true }));
+    ping("other", "ping", "{}").refused(401, "unauthorized");
+    assert!(runs(&server).is_empty());
+}
+
+#[test]
 fn a_stripe_event_is_one_run_even_if_its_body_changes() {
     let (_project, server) = hooked(json!({ "verify": "stripe" }));
     let from_stripe = |time: u64, body: &str| {
@@ -73,16 +86,24 @@ fn a_stripe_event_is_one_run_even_if_its_body_changes() {
         assert_eq!(from_stripe(now(), body).json(200)["runId"], "flow-evt_1");
     }
     assert!(from_stripe(now() - 600, r#"{"id":"evt_2"}"#).refused(401, "unauthorized").contains("stale"));
+    from_stripe(now(), r#"{"id":"evt_1","pending_webhooks":2}"#).json(200);
+    from_stripe(now(), r#"{"id":"evt_3","type":"v2.core.event_destination.ping"}"#).json(200);
     assert_eq!(runs(&server).len(), 1);
+    let log = server.log();
+    let [line] = Vec::from_iter(log.lines().filter(|line| line.contains("its body differs")))[..] else {
+        panic!("{log}")
+    };
+    assert!(line.contains("flow-evt_1") && !line.contains("pending_webhooks"), "{line}");
 }
 
 #[test]
 fn a_standard_webhook_goes_by_its_signed_id() {
     let (_project, server) = hooked(json!({ "verify": "standard" }));
-    for id in ["msg_1", "msg_2", "msg_1"] {
+    for (prefix, id) in [("webhook", "msg_1"), ("svix", "msg_2"), ("webhook", "msg_1")] {
         let time = now().to_string();
         let signature = format!("v1,{}", BASE64_STANDARD.encode(sign("secret", &format!("{id}.{time}.{{}}"))));
-        let headers = [("webhook-id", id), ("webhook-timestamp", &time), ("webhook-signature", &signature)];
+        let names = ["id", "timestamp", "signature"].map(|name| format!("{prefix}-{name}"));
+        let headers = [(&*names[0], id), (&names[1], &time), (&names[2], &signature)];
         assert_eq!(deliver(&server, &headers, "{}").json(200)["runId"], format!("flow-{id}"));
     }
     assert_eq!(runs(&server).len(), 2);

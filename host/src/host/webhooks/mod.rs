@@ -17,7 +17,7 @@ use crate::{Context, Digest, Error, ErrorCode, Json, Result, Run, Workflow, cloc
 
 impl Host {
     /// Starts a run of a deployed workflow from a delivery to its webhook, and returns once that is durable.
-    /// A delivery whose run exists returns that run.
+    /// A delivery whose run exists returns that run. A sender's ping starts nothing, and returns `None`.
     ///
     /// ```
     /// # use wasmstep::*;
@@ -31,7 +31,7 @@ impl Host {
     /// assert_eq!(unsigned.unwrap_err().code, ErrorCode::Unauthorized);
     /// # Ok(()) }
     /// ```
-    pub async fn deliver_webhook(&self, workflow: &str, headers: &HeaderMap, body: &[u8]) -> Result<Run> {
+    pub async fn deliver_webhook(&self, workflow: &str, headers: &HeaderMap, body: &[u8]) -> Result<Option<Run>> {
         let no_hook =
             || ErrorCode::NotFound.because(format!("no workflow {} with a webhook is deployed", quoted(workflow)));
         let workflow = match self.deployed(workflow).await {
@@ -42,6 +42,9 @@ impl Host {
         let setting = Setting::bare(&self.engine, workflow.plan());
         let signed_id = hook.verify.check(&setting.fill(&hook.secret)?, headers, body, clock::now() / 1000)?;
         let input = input_of(hook.verify, body)?;
+        if is_ping(hook.verify, headers, &input) {
+            return Ok(None);
+        }
         let id = match &hook.run_id {
             Some(expr) => evaluate_id(&setting, expr, &workflow, &input).await?,
             None => default_id(&workflow, hook.verify, signed_id, &input),
@@ -49,10 +52,30 @@ impl Host {
         match self.start(&workflow, input).id(&id).await {
             // A sender may change a delivery in small ways when it tries again.
             Err(clash @ Error { code: ErrorCode::RunExists, .. }) => {
-                Some(self.get(&id).await?).filter(|run| *run.workflow_id == *workflow.id()).ok_or(clash)
+                let run = Some(self.get(&id).await?).filter(|run| *run.workflow_id == *workflow.id()).ok_or(clash)?;
+                tracing::warn!(
+                    run = id,
+                    workflow = workflow.id(),
+                    "a webhook delivery started nothing: its run exists, though its body differs; \
+                     if it is another event, have `runId` tell them apart"
+                );
+                Ok(Some(run))
             }
-            started => started,
+            started => started.map(Some),
         }
+    }
+}
+
+/// Whether the sender is only trying the address out.
+fn is_ping(sender: Signature, headers: &HeaderMap, input: &Json) -> bool {
+    match sender {
+        // The header is not signed, so a ping is also known by its body.
+        Signature::Github => {
+            headers.get("x-github-event").is_some_and(|event| event == "ping")
+                || ["zen", "hook_id"].iter().all(|key| input.get(key).is_some())
+        }
+        Signature::Stripe => input.get("type").is_some_and(|kind| kind == Json::of("v2.core.event_destination.ping")),
+        Signature::Standard => false,
     }
 }
 

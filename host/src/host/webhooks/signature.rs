@@ -39,8 +39,11 @@ impl Signature {
                 check_time(time, now).map(|()| None)
             }
             Self::Standard => {
-                let (id, time) = (header("webhook-id")?, header("webhook-timestamp")?);
-                let given = header("webhook-signature")?.split(' ').filter_map(|one| one.strip_prefix("v1,"));
+                // Svix signs in the same way, under its own name.
+                let is_svix = headers.contains_key("svix-signature") && !headers.contains_key("webhook-signature");
+                let header = |name| header(&format!("{}-{name}", if is_svix { "svix" } else { "webhook" }));
+                let (id, time) = (header("id")?, header("timestamp")?);
+                let given = header("signature")?.split(' ').filter_map(|one| one.strip_prefix("v1,"));
                 let encoded = secret.strip_prefix("whsec_").unwrap_or(secret).trim_end_matches('=');
                 let key = BASE64_STANDARD_NO_PAD.decode(encoded).map_err(|_| {
                     ErrorCode::MissingSecret

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::runs::START_REFUSALS;
 use crate::server::App;
 use crate::server::access::Need;
-use crate::server::reply::{Reply, discreet, status_of_run};
+use crate::server::reply::{DONE, Done, Reply, discreet, status_of_run};
 use crate::server::request::{Body, Path, Query, Span};
 use crate::server::route::Route;
 use crate::{ErrorCode, Json, Result, Status};
@@ -24,7 +24,7 @@ pub(super) fn routes() -> Vec<Route> {
         )
         .query::<Patience>()
         .body::<Json>()
-        .replies::<Receipt>(200, "The delivery's run has ended or is suspended.")
+        .replies::<Settled>(200, "The delivery's run has ended or is suspended, or it is a ping and has none.")
         .replies::<Receipt>(202, "The delivery's run is running.")
         .refuses([ErrorCode::Unauthorized, ErrorCode::StoreFailed])
         .refuses(START_REFUSALS);
@@ -46,6 +46,14 @@ struct Receipt {
     status: Status,
 }
 
+#[derive(JsonSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "it describes a reply")]
+enum Settled {
+    Run(Receipt),
+    Ping(Done),
+}
+
 async fn deliver(
     State(app): State<App>,
     Path(workflow): Path<String>,
@@ -53,7 +61,9 @@ async fn deliver(
     headers: HeaderMap,
     Body(body): Body,
 ) -> Result<Response> {
-    let mut run = app.host.deliver_webhook(&workflow, &headers, &body).await.map_err(discreet)?;
+    let Some(mut run) = app.host.deliver_webhook(&workflow, &headers, &body).await.map_err(discreet)? else {
+        return Ok(DONE.into_response());
+    };
     drop(body);
     if let Some(Span(patience)) = wait {
         run = app.host.get(&run.run_id).wait(patience).await.map_err(discreet)?;
