@@ -143,6 +143,13 @@ fn events_are_sent_as_they_happen_and_from_where_a_client_left_off() {
     let rest = send(server.request("GET", "/v1/runs/r/events").header("last-event-id", so_far.len()));
     assert_eq!(rest.events()[0]["type"], "wait.answer");
     assert!(rest.text.starts_with(&format!("id: {}\n", so_far.len() + 1)));
+
+    let last = so_far.len() + rest.events().len();
+    for (query, seen, status) in
+        [("", last - 1, 200), ("", last, 204), ("?follow=false", last, 204), ("?step=none", so_far.len(), 204)]
+    {
+        send(server.request("GET", &format!("/v1/runs/r/events{query}")).header("last-event-id", seen)).text(status);
+    }
 }
 
 #[test]

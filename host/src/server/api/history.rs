@@ -9,7 +9,7 @@ use axum::extract::State;
 use axum::response::sse::{self, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use futures::{StreamExt, TryStreamExt, future, stream};
-use http::{HeaderMap, Method};
+use http::{HeaderMap, Method, StatusCode};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -39,7 +39,8 @@ pub(super) fn routes() -> Vec<Route> {
             .named("followRun", "Sends a run's events as they are synced, until the run ends.")
             .query::<WhichEvents>()
             .headers::<Resumption>()
-            .replies_as::<Sent>(200, "text/event-stream", "Server-sent events."),
+            .replies_as::<Sent>(200, "text/event-stream", "Server-sent events.")
+            .replies_empty(204, "The run has ended, and no event is left to send."),
     ]
 }
 
@@ -166,12 +167,14 @@ async fn events(
     Query(WhichEvents { follow, after, step }): Query<WhichEvents>,
     headers: HeaderMap,
 ) -> Result<Response> {
-    let after = match headers.get("last-event-id").filter(|id| !id.is_empty()) {
+    let last = headers.get("last-event-id").filter(|id| !id.is_empty());
+    let after = match last {
         Some(id) => id.to_str().ok().and_then(|id| id.parse().ok()).ok_or_else(|| {
             ErrorCode::InvalidInput.because("the header `Last-Event-ID` has to be the `seq` of an event")
         })?,
         None => after.unwrap_or(0),
     };
+    let has_ended = (follow != Some(false) || last.is_some()) && app.host.get(&run).await?.status.is_finished();
     let events = match follow {
         Some(false) => {
             stream::iter(app.host.events(&run).await?.into_iter().filter(move |it| it.seq > after).map(Ok)).boxed()
@@ -179,6 +182,11 @@ async fn events(
         _ => app.host.follow(&run, after).await?.boxed(),
     };
     let events = events.try_filter(move |it| future::ready(step.is_none() || it.step.as_deref() == step.as_deref()));
+    let mut events = Box::pin(events.peekable());
+    // An `EventSource` connects again whenever a stream ends, until it gets this status.
+    if has_ended && events.as_mut().peek().await.is_none() {
+        return Ok(StatusCode::NO_CONTENT.into_response());
+    }
     // An error breaks the connection off, so that no client takes it for the end of the run.
     let messages = events.and_then(move |event| {
         let (app, caller) = (app.clone(), caller.clone());
