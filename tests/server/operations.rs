@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::{approval, serving, wait_of};
 use crate::support::server::{Api, Server, TOKEN, send};
+use crate::support::site::{Received, Site};
 use crate::support::{DONE, Project, eventually, puppet};
 
 fn napping(ms: u64) -> Value {
@@ -125,6 +126,49 @@ fn metrics_and_the_log_tell_of_failures_without_their_data() {
     let log: Vec<Value> = server.log().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert!(log.iter().any(|line| line["message"] == "run failed" && line["run"] == "r" && line["step"] == "boom"));
     assert!(!server.log().contains("private"));
+}
+
+#[test]
+fn a_deployed_workflows_counters_start_at_zero() {
+    let (_project, server) = serving(approval());
+    server.deploy(json!({ "id": "nap", "steps": [{ "id": "nap", "sleep": "1ms" }] }));
+    let metrics = server.get("/metrics");
+    for workflow in ["approval", "nap"] {
+        for (name, labels) in [
+            ("runs_started", ""),
+            ("runs_ended", r#",status="failed""#),
+            ("step_failures", r#",code="timeout""#),
+            ("waits_opened", ""),
+            ("waits_answered", ""),
+        ] {
+            let line = format!("wasmstep_{name}_total{{workflow=\"{workflow}\"{labels}}} 0\n");
+            assert!(metrics.text(200).contains(&line), "{line} is not in\n{}", metrics.text);
+        }
+    }
+}
+
+#[test]
+fn the_standard_variables_name_the_service_and_turn_traces_off() {
+    for (variable, value, service) in [
+        ("OTEL_SDK_DISABLED", "false", Some("parcels")),
+        ("OTEL_SERVICE_NAME", "letters", Some("letters")),
+        ("OTEL_SDK_DISABLED", "TRUE", None),
+        ("OTEL_TRACES_EXPORTER", "none", None),
+    ] {
+        let (collector, mut project) = (Site::ok(), Project::new());
+        project.env("OTEL_EXPORTER_OTLP_ENDPOINT", &collector.url).env("NO_PROXY", "127.0.0.1");
+        project.env("OTEL_RESOURCE_ATTRIBUTES", "service.name=parcels").env(variable, value);
+        let flow = json!({ "id": "flow", "steps": [{ "id": "nap", "sleep": "1ms" }] });
+        let mut server =
+            project.env("OTEL_BSP_SCHEDULE_DELAY", 10).write("flow.json", flow.to_string()).serve(&["flow.json"]);
+        server.run("flow", json!({}));
+        if service.is_some() {
+            eventually("the trace", || collector.received().pop());
+        }
+        server.stop();
+        let named = |sent: Received| ["parcels", "letters"].into_iter().find(|name| sent.body.contains(name));
+        assert_eq!(collector.received().pop().map(named), service.map(Some), "{variable}={value}");
+    }
 }
 
 #[test]

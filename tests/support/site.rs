@@ -86,9 +86,10 @@ fn converse(mut socket: BufReader<impl Read + Write>, answer: &dyn Fn(Received) 
         let mut start = head.first()?.split(' ').map(String::from);
         let headers = head[1..].iter().filter_map(|line| line.split_once(": "));
         let headers: BTreeMap<_, _> = headers.map(|(name, value)| (name.to_lowercase(), value.to_owned())).collect();
-        let mut body = String::new();
+        let mut body = Vec::new();
         let length = headers.get("content-length").map_or(0, |length| length.parse().unwrap());
-        (&mut socket).take(length).read_to_string(&mut body).ok()?;
+        (&mut socket).take(length).read_to_end(&mut body).ok()?;
+        let body = String::from_utf8_lossy(&body).into_owned();
         for (index, piece) in
             answer(Received { method: start.next()?, path: start.next()?, headers, body }).iter().enumerate()
         {

@@ -260,9 +260,13 @@ impl Host {
             .await
     }
 
+    pub(crate) async fn deployed_ids(&self) -> Result<Vec<String>> {
+        Ok(self.engine.store.keys(PREFIX).await?.iter().map(|key| key[PREFIX.len()..].to_owned()).collect())
+    }
+
     /// Leaves out what is undeployed meanwhile.
     async fn for_each_deployed<T, F: Future<Output = Result<T>>>(&self, read: impl Fn(String) -> F) -> Result<Vec<T>> {
-        let ids = self.engine.store.keys(PREFIX).await?.into_iter().map(|key| key[PREFIX.len()..].to_owned());
+        let ids = self.deployed_ids().await?;
         let found: Vec<_> = stream::iter(ids).map(read).buffered(READS_AT_ONCE).collect().await;
         found.into_iter().filter(|found| !matches!(found, Err(Error { code: ErrorCode::NotFound, .. }))).collect()
     }

@@ -1,6 +1,6 @@
 //! What `/metrics` counts. No label comes from a caller, so the number of series is bounded.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use http::{Method, StatusCode};
@@ -12,7 +12,15 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
 use crate::store::Row;
-use crate::{Event, EventKind, Host, Status};
+use crate::{Event, EventKind, FailureCode, Host, Status};
+
+/// How long a scrape waits to hear which workflows are deployed. Metrics matter most while the store is away.
+const STORE_PATIENCE: Duration = Duration::from_secs(2);
+
+static FAILURE_CODES: LazyLock<Vec<String>> = LazyLock::new(|| {
+    let schema = schemars::schema_for!(FailureCode).to_value();
+    schema["oneOf"].as_array().into_iter().flatten().filter_map(|code| Some(code["const"].as_str()?.into())).collect()
+});
 
 /// A server's Prometheus metrics. Cloning is cheap, and gives the same ones.
 ///
@@ -79,7 +87,10 @@ impl Metrics {
     pub fn observe(&self, run: &Row, event: &Event) {
         let workflow = || run.workflow.clone();
         match &event.kind {
-            EventKind::RunStart => self.started.get_or_create(&OfWorkflow { workflow: workflow() }).inc(),
+            EventKind::RunStart => {
+                self.declare(workflow());
+                self.started.get_or_create(&OfWorkflow { workflow: workflow() }).inc()
+            }
             EventKind::WaitOpen { .. } => self.waits.get_or_create(&OfWorkflow { workflow: workflow() }).inc(),
             EventKind::WaitAnswer { .. } => self.answers.get_or_create(&OfWorkflow { workflow: workflow() }).inc(),
             EventKind::RunEnd { status, .. } => {
@@ -98,6 +109,23 @@ impl Metrics {
         };
     }
 
+    /// Starts a workflow's counters at 0, as Prometheus sees no increase in a series that begins at 1.
+    fn declare(&self, workflow: Arc<str>) {
+        let labels = OfWorkflow { workflow: workflow.clone() };
+        if self.started.get(&labels).is_some() {
+            return;
+        }
+        for status in ["success", "failed", "cancelled"] {
+            self.ended.get_or_create_owned(&Ending { workflow: workflow.clone(), status });
+        }
+        for code in FAILURE_CODES.iter().cloned() {
+            self.step_failures.get_or_create_owned(&StepFailure { workflow: workflow.clone(), code });
+        }
+        for family in [&self.waits, &self.answers, &self.started] {
+            family.get_or_create_owned(&labels);
+        }
+    }
+
     pub(super) fn served(&self, method: &Method, route: &'static str, status: StatusCode, took: Duration) {
         let method =
             ["POST", "GET", "PUT", "DELETE", "HEAD"].into_iter().find(|name| method == name).unwrap_or("other");
@@ -105,7 +133,10 @@ impl Metrics {
     }
 
     /// In the OpenMetrics text format.
-    pub(super) fn render(&self, host: &Host) -> String {
+    pub(super) async fn render(&self, host: &Host) -> String {
+        if let Ok(Ok(deployed)) = tokio::time::timeout(STORE_PATIENCE, host.deployed_ids()).await {
+            deployed.into_iter().for_each(|id| self.declare(id.into()));
+        }
         let (mut all, this) = (Registry::with_prefix("wasmstep"), self.clone());
         all.register("runs_active", "Runs that this host is driving", ConstGauge::new(host.active_runs() as i64));
         all.register("runs_started", "Runs started", this.started);

@@ -11,6 +11,7 @@ use anyhow::{Context as _, Result};
 use opentelemetry::trace::{SpanBuilder, Status as Outcome, TraceContextExt, TracerProvider};
 use opentelemetry::{Context, KeyValue};
 use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::resource::{EnvResourceDetector, ResourceDetector};
 use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider};
 use tokio::sync::mpsc;
 use tokio::task::{JoinHandle, spawn_blocking};
@@ -43,17 +44,20 @@ pub(super) struct Export {
 }
 
 impl Traces {
-    /// `None` unless the standard variables name a collector.
+    /// `None` unless the standard variables name a collector, and do not turn traces off.
     pub(super) fn from_env() -> Result<Option<Self>> {
-        if variable("OTEL_EXPORTER_OTLP_ENDPOINT").or_else(|| variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")).is_none()
-        {
+        let is = |name, value| variable(name).is_some_and(|given| given.trim().eq_ignore_ascii_case(value));
+        let collector =
+            variable("OTEL_EXPORTER_OTLP_ENDPOINT").or_else(|| variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"));
+        if collector.is_none() || is("OTEL_SDK_DISABLED", "true") || is("OTEL_TRACES_EXPORTER", "none") {
             return Ok(None);
         }
         // The exporter makes its own client, which takes the process's provider.
         drop(crate::tls::provider().install_default());
         let exporter = opentelemetry_otlp::SpanExporter::builder().with_http().build();
         let exporter = exporter.context("cannot export traces; check the OTEL_EXPORTER_OTLP_* variables")?;
-        let name = variable("OTEL_SERVICE_NAME").unwrap_or_else(|| "wasmstep".into());
+        let attribute = || EnvResourceDetector::new().detect().get(&"service.name".into()).map(|name| name.to_string());
+        let name = variable("OTEL_SERVICE_NAME").or_else(attribute).unwrap_or_else(|| "wasmstep".into());
         let resource = Resource::builder().with_service_name(name).build();
         let provider = SdkTracerProvider::builder().with_resource(resource).with_batch_exporter(exporter).build();
         let (sender, ended) = mpsc::channel(QUEUE);

@@ -65,7 +65,7 @@ async fn description() -> Reply<&'static Value> {
 }
 
 async fn metrics(State(app): State<App>) -> Response {
-    ([(CONTENT_TYPE, OPEN_METRICS)], app.metrics.render(&app.host)).into_response()
+    ([(CONTENT_TYPE, OPEN_METRICS)], app.metrics.render(&app.host).await).into_response()
 }
 
 #[derive(Deserialize, JsonSchema)]
