@@ -1,4 +1,4 @@
-//! `run: oci://…` against a real registry on loopback. `.ci/languages` installs it.
+//! `run: oci://…` on loopback: against a real registry, which `.ci/languages` installs, and scripted ones.
 
 use std::fs::{self, File};
 use std::process::{Child, Command};
@@ -7,6 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use crate::support::site::{Site, reply};
 use crate::support::{DONE, Project, Reply, SUSPENDED, eventually, guest};
 
 const LOGIN: &str = "tester:secret";
@@ -146,4 +147,33 @@ fn what_cannot_be_pulled_is_refused_with_its_cause() {
 
     registry.log_in("tester:wrong");
     refuses(":1.0", &format!("docker login {}", registry.host));
+}
+
+#[test]
+fn an_index_and_a_token_services_troubles_are_named() {
+    let index = "application/vnd.oci.image.index.v1+json";
+    let error = |code| json!({ "errors": [{ "code": code }] }).to_string();
+    for (token, cause) in [
+        (reply(200, &[], r#"{"token":"t"}"#), "an index of images"),
+        (reply(429, &[], error("TOOMANYREQUESTS")), "too many requests"),
+        (reply(503, &[], "down for repairs"), "down for repairs"),
+        (reply(401, &[], error("UNAUTHORIZED")), "docker login"),
+    ] {
+        let site = Site::new(move |request| match request.headers.get("authorization") {
+            _ if request.path.starts_with("/token") => token.clone(),
+            Some(_) if request.headers["accept"].contains(index) => {
+                reply(200, &[], json!({ "schemaVersion": 2, "mediaType": index, "manifests": [] }).to_string())
+            }
+            Some(_) => reply(404, &[], error("MANIFEST_UNKNOWN")),
+            None => {
+                let challenge = format!(r#"Bearer realm="http://{}/token""#, request.headers["host"]);
+                reply(401, &[("www-authenticate", &challenge)], "")
+            }
+        });
+        let mut project = Project::new();
+        project.env("DOCKER_CONFIG", "docker").env("NO_PROXY", "127.0.0.1");
+        let step = json!({ "id": "s", "run": format!("oci://127.0.0.1:{}/step:1", site.port) });
+        let message = project.run(json!([step]), json!({})).refused("invalid_workflow");
+        assert!(message.contains(cause), "{message}");
+    }
 }

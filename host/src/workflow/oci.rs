@@ -11,19 +11,25 @@ use std::time::Duration;
 use bytes::Bytes;
 use docker_credential::DockerCredential;
 use oci_client::client::{ClientConfig, ClientProtocol};
-use oci_client::errors::OciDistributionError;
-use oci_client::errors::OciErrorCode::{ManifestUnknown, NameUnknown};
-use oci_client::manifest::{OCI_IMAGE_MEDIA_TYPE, OciDescriptor, OciImageManifest, WASM_LAYER_MEDIA_TYPE};
+use oci_client::errors::{OciDistributionError, OciErrorCode};
+use oci_client::manifest::{
+    IMAGE_MANIFEST_LIST_MEDIA_TYPE, IMAGE_MANIFEST_MEDIA_TYPE, OCI_IMAGE_INDEX_MEDIA_TYPE, OCI_IMAGE_MEDIA_TYPE,
+    OciDescriptor, OciImageIndex, OciImageManifest, WASM_LAYER_MEDIA_TYPE,
+};
 use oci_client::secrets::RegistryAuth;
-use oci_client::{Client, Reference};
+use oci_client::{Client, Reference, RegistryOperation};
 use sha2::{Digest as _, Sha256};
 use tokio::sync::OnceCell;
 
+use super::units::quoted;
 use crate::draft::{Draft, make_room_for};
 
 /// The most that a server takes in an upload, and seven times a Python step.
 const MAX_COMPONENT_BYTES: usize = 128 << 20;
 const LAYER_TYPES: [&str; 2] = ["application/wasm", WASM_LAYER_MEDIA_TYPE];
+/// A registry denies having a manifest of a type that is not asked for.
+const MANIFEST_TYPES: [&str; 4] =
+    [OCI_IMAGE_MEDIA_TYPE, OCI_IMAGE_INDEX_MEDIA_TYPE, IMAGE_MANIFEST_MEDIA_TYPE, IMAGE_MANIFEST_LIST_MEDIA_TYPE];
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Why a component could not be pulled.
@@ -37,6 +43,12 @@ pub(crate) enum PullError {
     NotFound,
     #[error("it is not a component, which has one layer of type application/wasm: push one with `wkg oci push`")]
     NotAComponent,
+    #[error("it is an index of images, and not a component: name a component's own tag, or its digest in the index")]
+    Index,
+    #[error("the registry has had too many requests (429): try again later")]
+    RateLimited,
+    #[error("the registry gave no token; it may be down, rate-limited or want other credentials. It said: {0}")]
+    TokenService(String),
     #[error("its size of {0} bytes is past the limit of {MAX_COMPONENT_BYTES}")]
     TooLarge(i64),
     #[error("what the registry sent does not match its digest or its size")]
@@ -62,6 +74,9 @@ pub(crate) async fn pull(reference: &str) -> Result<Bytes, PullError> {
 }
 
 fn component_layer(manifest: &[u8]) -> Result<OciDescriptor, PullError> {
+    if serde_json::from_slice::<OciImageIndex>(manifest).is_ok() {
+        return Err(PullError::Index);
+    }
     let manifest: OciImageManifest = serde_json::from_slice(manifest).map_err(|_| PullError::NotAComponent)?;
     match <[_; 1]>::try_from(manifest.layers) {
         Ok([layer]) if LAYER_TYPES.contains(&layer.media_type.as_str()) => Ok(layer),
@@ -79,8 +94,8 @@ impl Registry {
     async fn manifest(&self) -> Result<Bytes, PullError> {
         // The client keeps the first credentials that it was given for a registry.
         let client = self.client().await?;
-        let pulled = client.pull_manifest_raw(&self.image, &RegistryAuth::Anonymous, &[OCI_IMAGE_MEDIA_TYPE]).await;
-        Ok(pulled.map_err(|error| self.explain(error))?.0)
+        let pulled = client.pull_manifest_raw(&self.image, &RegistryAuth::Anonymous, &MANIFEST_TYPES).await;
+        Ok(self.diagnose(pulled).await?.0)
     }
 
     async fn blob(&self, layer: &OciDescriptor) -> Result<Bytes, PullError> {
@@ -89,7 +104,7 @@ impl Registry {
         let mut room = Cursor::new(bytes.as_mut_slice());
         // By digest alone: a descriptor may also list URLs elsewhere, which the client would fetch.
         let pulled = self.client().await?.pull_blob(&self.image, layer.digest.as_str(), &mut room).await;
-        pulled.map_err(|error| self.explain(error))?;
+        self.diagnose(pulled).await?;
         if room.position() != layer.size.cast_unsigned() {
             return Err(PullError::Altered);
         }
@@ -114,16 +129,43 @@ impl Registry {
         self.client.get_or_try_init(connect).await.map_err(|error| self.explain(error))
     }
 
+    /// The client goes on without a token when it gets none, so a 401 may hide the token service's own error.
+    async fn diagnose<T>(&self, pulled: Result<T, OciDistributionError>) -> Result<T, PullError> {
+        if let Err(OciDistributionError::UnauthorizedError { .. }) = pulled {
+            let credentials = credentials(self.image.registry()).await;
+            let token = self.client().await?.auth(&self.image, &credentials, RegistryOperation::Pull).await;
+            token.map_err(|error| self.explain(error))?;
+        }
+        pulled.map_err(|error| self.explain(error))
+    }
+
     fn explain(&self, error: OciDistributionError) -> PullError {
-        use OciDistributionError as Oci;
+        use {OciDistributionError as Oci, OciErrorCode as Code};
+        let unauthorized = PullError::Unauthorized(self.image.registry().into());
+        let code = match &error {
+            Oci::RegistryError { envelope, .. } => envelope.errors.first().map(|error| &error.code),
+            Oci::UnauthorizedError { .. } | Oci::ServerError { code: 403, .. } => Some(&Code::Unauthorized),
+            Oci::ServerError { code: 404, .. } => Some(&Code::NotFound),
+            Oci::ServerError { code: 429, .. } => Some(&Code::Toomanyrequests),
+            _ => None,
+        };
+        match code {
+            Some(Code::Unauthorized | Code::Denied) => return unauthorized,
+            Some(Code::ManifestUnknown | Code::NameUnknown | Code::NotFound) => return PullError::NotFound,
+            Some(Code::Toomanyrequests) => return PullError::RateLimited,
+            _ => {}
+        }
         match error {
-            Oci::UnauthorizedError { .. } | Oci::AuthenticationFailure(_) => {
-                PullError::Unauthorized(self.image.registry().into())
-            }
-            Oci::RegistryError { envelope, .. }
-                if envelope.errors.iter().any(|error| matches!(error.code, ManifestUnknown | NameUnknown)) =>
-            {
-                PullError::NotFound
+            // The client keeps only the body of the token service's reply.
+            Oci::AuthenticationFailure(said) => {
+                let says = |words: &[&str]| words.iter().any(|word| said.to_lowercase().contains(word));
+                if says(&["toomanyrequests", "too many", "rate limit"]) {
+                    PullError::RateLimited
+                } else if says(&["unauth", "denied", "forbidden", "credential", "password"]) {
+                    unauthorized
+                } else {
+                    PullError::TokenService(quoted(&said))
+                }
             }
             Oci::DigestError(_) => PullError::Altered,
             Oci::IoError(error) if error.kind() == io::ErrorKind::WriteZero => PullError::Altered,
