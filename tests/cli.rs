@@ -119,9 +119,26 @@ fn the_suggested_command_answers_the_wait() {
     for id in ["--id=it's $mine", "--id=-x"] {
         let suspended = project.text(&["run", "flow.json", id, "--db", "my runs.db"]);
         assert_eq!(suspended.status, SUSPENDED, "{suspended:?}");
-        let resumed = paste(&project, &suggested(&suspended.stdout, "wasmstep resume"));
+        let resumed = paste(&project, &suggested(&suspended.stderr, "wasmstep resume"));
         assert!(resumed.status == DONE && resumed.stdout.contains("$HOME"), "{resumed:?}");
     }
+}
+
+#[test]
+fn standard_output_has_the_result_unaltered_and_nothing_else() {
+    let project = Project::new();
+    let last = "console.log('counting'); if (ctx.resumeData.fail) throw new Error('down'); return ctx.resumeData";
+    flow(&project, json!([{ "id": "ask", "wait": {} }, { "id": "last", "js": last }]));
+    let answer = json!({ "\u{202e}key": "a\u{200b}\u{e0041}\n", "long": "x".repeat(100) });
+    for id in ["good", "bad"] {
+        let suspended = project.text(&["run", "flow.json", "--id", id]);
+        assert!(suspended.stdout.is_empty() && suspended.stderr.contains("is suspended"), "{suspended:?}");
+    }
+    let done = project.text(&["resume", "good", "--data", &answer.to_string()]);
+    assert_eq!(done.json(DONE), answer);
+    assert!(done.stderr.contains("counting") && done.stderr.contains("succeeded"), "{done:?}");
+    let failed = project.text(&["resume", "bad", "--data", r#"{"fail":true}"#]);
+    assert!(failed.stdout.is_empty() && failed.stderr.contains("down"), "{failed:?}");
 }
 
 #[test]
@@ -145,7 +162,7 @@ fn what_steps_write_stays_text() {
         &["events", "r"],
     ];
     let replies = commands.map(|command| project.text(command));
-    assert!(replies[0].stderr.starts_with("s | a") && replies[0].stderr.ends_with("b\ns | second\n"), "{replies:?}");
+    assert!(replies[0].stderr.starts_with("s | a") && replies[0].stderr.contains("b\ns | second\n"), "{replies:?}");
     for Reply { stdout, stderr, .. } in replies {
         let all = stdout + &stderr;
         assert!(all.contains("[2J") && !all.contains(['\x1b', '\u{9b}', '\u{202e}', '\x07']), "{all:?}");

@@ -32,7 +32,7 @@ fn a_run_is_started_answered_and_read() {
     project.cli(&["resume", id, "--data", "1", "--step", "all/a"]).refused("invalid_answer");
     project.cli(&["resume", id, "--data", "{}", "--step", "all/a"]).json(SUSPENDED);
     let signalled = project.text(&["signal", id, "go/on"]);
-    let ended = paste(&project, &suggested(&signalled.stdout, "wasmstep resume"));
+    let ended = paste(&project, &suggested(&signalled.stderr, "wasmstep resume"));
     assert!(
         ended.status == DONE && ended.stderr.contains("last | ") && !ended.stderr.contains("first | "),
         "{ended:?}"

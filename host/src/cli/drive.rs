@@ -169,7 +169,11 @@ async fn drive(session: &Session, backend: &dyn Backend, mut order: Order) -> Re
         }
         let run = printable(session, backend, run).await?;
         let report = Report::new(session, &run);
-        session.output.print(&run, |out| report.outcome(out))?;
+        if !session.output.is_json {
+            // Standard output has only the result, so that it can be piped.
+            output::tell_with(|out| report.outcome(out));
+        }
+        session.output.print(&run, |out| report.result(out))?;
         if run.status == Status::Running {
             output::tell(&report.how_to_go_on());
         }

@@ -122,6 +122,14 @@ pub(super) fn tell(line: &str) {
     let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
 }
 
+/// As [`tell`], for lines that are styled for standard output.
+pub(super) fn tell_with(write: impl FnOnce(&mut Vec<u8>) -> io::Result<()>) {
+    let mut bytes = Vec::new();
+    let _ = write(&mut bytes);
+    let text = String::from_utf8_lossy(bytes.trim_ascii_end());
+    tell(&if console::colors_enabled_stderr() { text.clone() } else { console::strip_ansi_codes(&text) });
+}
+
 /// Shows an error in rustc's manner. One in a workflow file comes with its excerpts laid out already.
 pub(super) fn complain(error: &Error) {
     let message = plain(&error.message);

@@ -44,11 +44,17 @@ impl<'a> Report<'a> {
             writeln!(out, "{} {:<width$}  {:>8}  {}", mark(step.status), line(path), style(took).dim(), remarks(step))?;
         }
         writeln!(out)?;
-        self.outcome(out)
+        self.outcome(out)?;
+        self.result(out)
+    }
+
+    /// The run's result as JSON, if it has one.
+    pub(super) fn result(&self, out: &mut Writer) -> io::Result<()> {
+        self.run.result.iter().try_for_each(|result| writeln!(out, "{}", pretty(result, "")))
     }
 
     /// How the run stands, and what can be done about it.
-    pub(super) fn outcome(&self, out: &mut Writer) -> io::Result<()> {
+    pub(super) fn outcome(&self, out: &mut impl Write) -> io::Result<()> {
         let run = self.run;
         let took = duration(run.ended_at.unwrap_or(run.started_at).saturating_sub(run.started_at));
         let state = match run.status {
@@ -59,7 +65,6 @@ impl<'a> Report<'a> {
             Status::Cancelled => "was cancelled".into(),
         };
         writeln!(out, "Run {} {}", line(&run.run_id), tinted(run.status, state).bold())?;
-        run.result.iter().try_for_each(|result| writeln!(out, "{}", pretty(result, "")))?;
         run.error.iter().try_for_each(|error| writeln!(out, "\n  {}", failure(error)))?;
         run.undo_failed.iter().try_for_each(|error| writeln!(out, "\n  The undo {}", failure(error)))?;
         run.waits.iter().take(SHOWN_WAITS).try_for_each(|wait| self.wait(out, wait))?;
@@ -81,7 +86,7 @@ impl<'a> Report<'a> {
         }
     }
 
-    fn wait(&self, out: &mut Writer, wait: &Wait) -> io::Result<()> {
+    fn wait(&self, out: &mut impl Write, wait: &Wait) -> io::Result<()> {
         let step = style(line(&wait.step)).bold();
         let left = |at: u64| format!(" until {} (in {})", date(at), duration(at.saturating_sub(clock::now())));
         let until = wait.timeout_at.map(left).unwrap_or_default();

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use console::{StyledObject, style};
 
 use crate::json::JsonKind;
-use crate::workflow::units::printable;
+use crate::workflow::units::{is_deceptive, printable};
 use crate::{Json, Millis, Status};
 
 /// The widest that a value is shown on one line, before it is spread over several.
@@ -41,14 +41,26 @@ fn spread(value: &Json, margin: &str, text: &mut String) {
         JsonKind::Array if value.as_str().len() > WIDTH => {
             (Box::new(value.elements().map(|value| (String::new(), value))), '[', ']')
         }
-        _ => return text.push_str(&line(value.as_str())),
+        _ => return text.push_str(&escaped(value.as_str())),
     };
     let inner = format!("{margin}  ");
     for (index, (label, part)) in parts.enumerate() {
-        let _ = write!(text, "{}\n{inner}{}", if index == 0 { open } else { ',' }, line(&label));
+        let _ = write!(text, "{}\n{inner}{}", if index == 0 { open } else { ',' }, escaped(&label));
         spread(&part, &inner, text);
     }
     let _ = write!(text, "\n{margin}{close}");
+}
+
+/// Compact JSON that is as safe to show as a [`line`], and still means the same to a program.
+fn escaped(json: &str) -> String {
+    let mut text = String::with_capacity(json.len());
+    for character in json.chars() {
+        match is_deceptive(character) {
+            true => text.extend(character.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}"))),
+            false => text.push(character),
+        }
+    }
+    text
 }
 
 /// An object's keys and values, in order.
