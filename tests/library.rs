@@ -78,6 +78,9 @@ async fn a_sleeping_run_leaves_memory_and_wakes_unasked() {
     let far = host.start(&workflow, r#"{"at":"2999-01-01"}"#.parse().unwrap()).await.unwrap();
     assert_eq!((far.status, host.active_runs()), (Status::Running, 0));
 
+    let in_seconds = Json::from_value(&json!({ "at": far.started_at / 1000 + 60 })).unwrap();
+    assert!(host.start(&workflow, in_seconds).settled().await.unwrap().error.unwrap().message.contains("seconds"));
+
     let at = far.started_at + 1500;
     let near = host.start(&workflow, Json::from_value(&json!({ "at": at })).unwrap()).await.unwrap();
     let events: Vec<_> = host.follow(&near.run_id, 0).await.unwrap().try_collect().await.unwrap();

@@ -20,3 +20,29 @@ pub(crate) fn millis(duration: Duration) -> Millis {
 pub(crate) fn after(start: Millis, delay: Millis) -> Millis {
     start.saturating_add(delay).min(END_OF_TIME)
 }
+
+/// Refuses a number that is plainly not a time in milliseconds. As one it would be long past, or never come.
+pub(crate) fn check_unit(time: f64) -> Result<f64, String> {
+    let unit = match time {
+        1.0..1e11 => "seconds, or a length of time",
+        1.2e15..4e15 => "microseconds",
+        1.2e18..4e18 => "nanoseconds",
+        _ => return Ok(time),
+    };
+    Err(format!("{time} looks like {unit}; give a time in Unix milliseconds, as `Date.now()` does"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_in_another_unit_is_refused() {
+        for (time, unit) in [(1.8e9, "like seconds"), (6e4, "length"), (1.8e15, "micro"), (1.8e18, "nano")] {
+            assert!(check_unit(time).unwrap_err().contains(unit), "{time}");
+        }
+        for time in [0.0, 1e12, 1.8e12, 8.64e15] {
+            assert_eq!(check_unit(time), Ok(time));
+        }
+    }
+}

@@ -253,7 +253,7 @@ fn instant(value: Json) -> Result<Json, String> {
             let text = if text.len() == "2030-01-31".len() { format!("{text}T00:00Z") } else { text };
             text.parse::<jiff::Timestamp>().ok().map(|time| time.as_millisecond() as f64)
         }
-        Err(_) => value.to::<f64>().ok(),
+        Err(_) => value.to::<f64>().ok().map(clock::check_unit).transpose()?,
     };
     let Some(millis) = millis else {
         return Err(format!(
