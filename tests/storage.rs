@@ -65,7 +65,7 @@ fn another_programs_file_is_refused_and_left_as_it_is() {
 
 #[test]
 fn a_changed_byte_is_noticed_and_the_run_can_still_be_deleted() {
-    for (table, column) in [("runs", "first_segment"), ("chunks", "bytes"), ("blobs", "bytes")] {
+    for (table, column) in [("runs", "snapshot"), ("chunks", "bytes"), ("blobs", "bytes")] {
         let project = Project::new();
         project.run(hold(), json!({ "text": noise(20_000) })).json(SUSPENDED);
         let db = database(&project);

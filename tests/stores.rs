@@ -3,6 +3,7 @@
 mod moving;
 mod postgres;
 mod tls;
+mod sqlite;
 
 use std::sync::Arc;
 
@@ -13,17 +14,22 @@ use crate::support::Project;
 use crate::support::postgres::Database;
 
 fn segment(run: &Arc<str>, segments_before: u32) -> Commit {
-    let (run, workflow, version, status) = (run.clone(), "flow".into(), Digest::of(b""), Status::Running);
-    Commit {
-        row: Row { run, workflow, version, tenant: None, status, waiting: false, wake_at: Some(0), updated_at: 0 },
-        segments_before,
-        workflow: None,
-        segment: segments_before.to_string().into(),
-        checkpoint: None,
-        chunks: Vec::new(),
-        changes: Vec::new(),
-        is_last: false,
-    }
+    let row = Row {
+        run: run.clone(),
+        workflow: "flow".into(),
+        version: Digest::of(b""),
+        tenant: None,
+        status: Status::Running,
+        waiting: false,
+        wake_at: Some(0),
+        queue: Some("/flow".into()),
+        blocked: None,
+        retried_by: None,
+        nonce: 0,
+        started_at: 0,
+        updated_at: 0,
+    };
+    Commit { segments_before, ..Commit::new(row, segments_before.to_string().into()) }
 }
 
 #[tokio::test]

@@ -77,6 +77,17 @@ impl ErrorCode {
     }
 }
 
+/// Why a run cannot go on, through no fault of its own. It goes on by itself once the cause is gone.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct Blocked {
+    /// The code that a call would be refused with for the same cause.
+    pub code: ErrorCode,
+    /// The cause, the place and the remedy.
+    pub message: String,
+    /// When the run was first held up by it.
+    pub since: crate::Millis,
+}
+
 /// Why a step, and perhaps its run, failed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Failure {

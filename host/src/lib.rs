@@ -31,7 +31,7 @@ pub mod workflow;
 pub use clock::Millis;
 pub use digest::Digest;
 pub use engine::Native;
-pub use error::{Error, ErrorCode, Failure, FailureCode, Result};
+pub use error::{Blocked, Error, ErrorCode, Failure, FailureCode, Result};
 pub use host::{
     Deployment, IssuedToken, Linked, OlderRuns, Preview, Release, Schedule, Scope, StepFilter, StepPage, Token,
 };

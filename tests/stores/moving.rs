@@ -1,8 +1,8 @@
 //! Moving a store.
 
 use serde_json::json;
-use wasmstep::store::{Change, Commit, ReadFrom, StoredRun, transfer};
-use wasmstep::{ErrorCode, Filter, Host, Json, MemoryStore, PostgresStore, Source, SqliteStore, Status, Store};
+use wasmstep::store::{Change, Commit, StoredRun, transfer};
+use wasmstep::{Digest, ErrorCode, Filter, Host, Json, MemoryStore, PostgresStore, Source, SqliteStore, Status, Store};
 
 use super::segment;
 use crate::support::postgres::Database;
@@ -33,6 +33,13 @@ async fn fill(store: impl Store) -> Host {
     host
 }
 
+async fn contents(store: &dyn Store, run: &str) -> impl PartialEq + use<> {
+    let StoredRun { row, segments, .. } = store.read(run, 0).await.unwrap().unwrap();
+    let mut names = store.chunks_of(run).await.unwrap();
+    names.sort();
+    (row, segments, store.pages(run, 0..u64::MAX, usize::MAX).await.unwrap(), store.chunks(run, &names).await.unwrap())
+}
+
 async fn assert_same(from: &dyn Store, to: &dyn Store) {
     to.collect_garbage().await.unwrap();
     let rows = async |store: &dyn Store| {
@@ -41,9 +48,7 @@ async fn assert_same(from: &dyn Store, to: &dyn Store) {
     };
     assert_eq!(rows(from).await, rows(to).await);
     for row in rows(from).await {
-        for point in [ReadFrom::Checkpoint, ReadFrom::Segment(0)] {
-            assert_eq!(from.read(&row.run, point).await, to.read(&row.run, point).await);
-        }
+        assert!(contents(from, &row.run).await == contents(to, &row.run).await, "{} differs", row.run);
     }
     for key in from.keys("").await.unwrap() {
         assert_eq!(from.get(&key).await, to.get(&key).await);
@@ -57,19 +62,16 @@ async fn a_move_that_was_cut_short_goes_on() {
     let (host, to) = (fill(MemoryStore::new()).await, MemoryStore::new());
     let (from, other, long) = (&**host.store(), to.connect(), "long".into());
 
-    from.claim(&long, false).await.unwrap();
+    from.claim(&long, Some(0)).await.unwrap();
     assert_eq!(transfer(from, &to).await.unwrap_err().code, ErrorCode::RunActive);
     assert!(to.keys("").await.unwrap().is_empty());
     from.release(&long).await;
 
-    // A claim in the target stops the move: first at the oldest run, which is left half written, then at the newest.
-    other.claim(&long, false).await.unwrap();
+    // A claim in the target stops the move: first at the oldest run, then at the newest.
+    other.claim(&long, Some(0)).await.unwrap();
     assert_eq!(transfer(from, &to).await.unwrap_err().code, ErrorCode::RunActive);
-    let StoredRun { row, segments, .. } = from.read("long", ReadFrom::Segment(0)).await.unwrap().unwrap();
-    let workflow = Some(host.workflow_version(row.version).await.unwrap());
-    other.commit(Commit { row, workflow, segment: segments[0].clone(), ..segment(&long, 0) }).await.unwrap();
     other.release(&long).await;
-    other.claim(&"r293".into(), false).await.unwrap();
+    other.claim(&"r293".into(), Some(0)).await.unwrap();
     assert_eq!(transfer(from, &to).await.unwrap_err().code, ErrorCode::RunActive);
     assert!(to.list(&Filter::default()).await.unwrap().len() > 1);
     drop(other);
@@ -78,6 +80,35 @@ async fn a_move_that_was_cut_short_goes_on() {
 
     let run = support::host(to).build().answer("long", "{}".parse().unwrap()).settled().steps(true).await.unwrap();
     assert_eq!(run.status, Status::Success);
+}
+
+#[tokio::test]
+async fn a_large_run_that_was_half_moved_is_moved_whole() {
+    let (host, project, run) = (support::host(MemoryStore::new()).build(), Project::new(), "r".into());
+    let workflow = host.load(Source::memory("flow.yaml", "{ id: flow, steps: [{ id: a, wait: {} }] }")).await.unwrap();
+    let from = &**host.store();
+    for number in 0..5 {
+        let part = |index: u64| (u64::from(number) * 100 + index, vec![index as u8 + number as u8; 100_000].into());
+        let pages = Vec::from_iter((0..40).map(part));
+        let chunks = pages
+            .iter()
+            .map(|(number, bytes): &(u64, bytes::Bytes)| (Digest::of(&number.to_le_bytes()), bytes.clone()));
+        let mut commit = Commit { chunks: chunks.collect(), is_snapshot: number == 2, ..segment(&run, number) };
+        (commit.pages, commit.workflow, commit.row.version) = (pages, Some(workflow.clone()), workflow.version());
+        from.commit(commit).await.unwrap();
+    }
+    let to = SqliteStore::open(project.path("state.db")).unwrap();
+    let db = rusqlite::Connection::open(project.path("state.db")).unwrap();
+    db.execute_batch(
+        "CREATE TRIGGER cut BEFORE INSERT ON pages WHEN new.number = 439 BEGIN SELECT raise(ABORT, 'cut'); END",
+    )
+    .unwrap();
+    assert!(transfer(from, &to).await.unwrap_err().message.contains("cut"));
+    assert!(to.read("r", 0).await.unwrap().is_some_and(|half| half.row.wake_at.is_none()));
+
+    db.execute_batch("DROP TRIGGER cut").unwrap();
+    transfer(from, &to).await.unwrap();
+    assert!(contents(from, "r").await == contents(&to, "r").await);
 }
 
 #[tokio::test]

@@ -7,13 +7,13 @@ use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Filter, ReadFrom, Row, Store, damaged};
+use super::{Filter, Row, Store, damaged};
 use crate::workflow::plan::Plan;
 use crate::{Digest, ErrorCode, Result};
 
 /// A run's row, without any of its journal.
 pub(crate) async fn read_row(store: &dyn Store, run: &str) -> Result<Option<Row>> {
-    Ok(store.read(run, ReadFrom::Segment(u32::MAX)).await?.map(|stored| stored.row))
+    Ok(store.read(run, u32::MAX).await?.map(|stored| stored.row))
 }
 
 impl Filter {

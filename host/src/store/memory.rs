@@ -1,13 +1,15 @@
 //! A store that lasts as long as the process.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::convert::Infallible;
+use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use super::{Change, Claim, Commit, Filter, ReadFrom, Row, Store, StoredRun, damaged, lost};
+use super::{Change, Claim, Commit, Committed, Filter, Row, Store, StoredRun, change, damaged};
 use crate::{Digest, Millis, Result, Workflow};
 
 /// Keeps runs in memory, for tests and for work that need not outlive the process.
@@ -33,7 +35,8 @@ struct Data {
     runs: BTreeMap<u64, Run>,
     positions: HashMap<Arc<str>, u64>,
     created: u64,
-    wakes: BTreeSet<(Millis, Arc<str>)>,
+    /// The times and positions of the runs in each queue that has any.
+    queues: HashMap<Arc<str>, BTreeSet<(Millis, u64)>>,
     owners: HashMap<Arc<str>, u64>,
     hosts: u64,
     versions: HashMap<Digest, Workflow>,
@@ -43,9 +46,10 @@ struct Data {
 
 struct Run {
     row: Row,
+    /// The journal from its last snapshot on.
     segments: Vec<Bytes>,
-    /// With the number of segments that it stands for.
-    checkpoint: Option<(Bytes, usize)>,
+    length: u32,
+    pages: BTreeMap<u64, Bytes>,
     chunks: HashMap<Digest, Bytes>,
 }
 
@@ -78,46 +82,107 @@ impl Data {
         self.runs.get(self.positions.get(id)?)
     }
 
-    fn read(&self, id: &str, from: ReadFrom) -> Option<StoredRun> {
-        let run = self.run(id)?;
-        let (checkpoint, first) = match from {
-            ReadFrom::Checkpoint => run.checkpoint.clone().unzip(),
-            ReadFrom::Segment(first) => (None, Some(first as usize)),
-        };
-        let segments = run.segments.get(first.unwrap_or(0)..).unwrap_or_default().to_vec();
-        Some(StoredRun { row: run.row.clone(), checkpoint, segments, length: run.segments.len() as u32 })
+    fn read(&self, id: &str, from: u32) -> Option<StoredRun> {
+        let Run { row, segments, length, .. } = self.run(id)?;
+        let first = segments.len().saturating_sub(length.saturating_sub(from) as usize);
+        Some(StoredRun { row: row.clone(), segments: segments[first..].to_vec(), length: *length })
     }
 
-    fn take(&mut self, id: &Arc<str>) -> Option<(u64, Run)> {
+    /// Takes a run out, with its place in its queue.
+    fn take(&mut self, id: &str) -> Option<(u64, Run)> {
         let (position, run) = self.runs.remove_entry(&self.positions.remove(id)?)?;
-        if let Some(at) = run.row.wake_at {
-            self.wakes.remove(&(at, id.clone()));
+        if let Some((name, at)) = run.row.queue.as_ref().zip(run.row.wake_at)
+            && let Some(queue) = self.queues.get_mut(name)
+            && queue.remove(&(at, position))
+            && queue.is_empty()
+        {
+            self.queues.remove(name);
         }
         Some((position, run))
+    }
+
+    fn insert(&mut self, position: u64, run: Run) {
+        if let Some((name, at)) = run.row.queue.clone().zip(run.row.wake_at) {
+            self.queues.entry(name).or_default().insert((at, position));
+        }
+        self.positions.insert(run.row.run.clone(), position);
+        self.runs.insert(position, run);
+    }
+
+    fn edit(&mut self, id: &str, edit: impl FnOnce(&mut Row)) {
+        if let Some((position, mut run)) = self.take(id) {
+            edit(&mut run.row);
+            self.insert(position, run);
+        }
+    }
+
+    fn commit(&mut self, commit: Commit) -> Committed {
+        let (id, length) = (commit.row.run.clone(), commit.segments_before + 1);
+        let stored = self.run(&id);
+        if stored.map_or(0, |run| run.length) != commit.segments_before {
+            let is_repeat = stored.is_some_and(|run| {
+                (run.length, run.row.nonce, run.segments.last()) == (length, commit.row.nonce, Some(&commit.segment))
+            });
+            return if is_repeat { Committed::Done } else { Committed::Lost };
+        }
+        if commit.retries.as_ref().is_some_and(|other| self.run(other).is_none_or(|it| it.row.retried_by.is_some())) {
+            return Committed::NotRetried;
+        }
+        if !self.update(&commit.changes) {
+            return Committed::Unmet;
+        }
+        let (position, mut run) = self.take(&id).unwrap_or_else(|| {
+            self.created += 1;
+            let (segments, length, pages, chunks) = Default::default();
+            (self.created, Run { row: commit.row.clone(), segments, length, pages, chunks })
+        });
+        if commit.is_snapshot {
+            run.segments.clear();
+        }
+        (run.row, run.length) = (Row { retried_by: run.row.retried_by, ..commit.row }, length);
+        run.segments.push(commit.segment);
+        run.pages.extend(commit.pages);
+        run.chunks.extend(commit.chunks);
+        self.insert(position, run);
+        if let Some(other) = commit.retries {
+            self.edit(&other, |row| row.retried_by = Some(id));
+        }
+        if let Some(workflow) = commit.workflow {
+            self.pin(workflow);
+        }
+        Committed::Done
     }
 
     fn pin(&mut self, workflow: Workflow) -> Digest {
         self.versions.entry(workflow.version()).or_insert(workflow).version()
     }
 
-    fn change(&mut self, Change { key, value, pins, .. }: Change) {
-        let pins = pins.map(|workflow| self.pin(workflow));
-        match value {
-            Some(value) => self.entries.insert(key, (value, pins)),
-            None => self.entries.remove(&key),
-        };
+    fn entry(&self, key: &str) -> Result<Option<Bytes>, Infallible> {
+        Ok(self.entries.get(key).map(|(value, _)| value.clone()))
+    }
+
+    fn update(&mut self, changes: &[Change]) -> bool {
+        let Ok(true) = change::are_met(changes, |key| self.entry(key)) else { return false };
+        for change in changes {
+            let pins = change.pins.clone().map(|workflow| self.pin(workflow));
+            match change.new_value(|key| self.entry(key)) {
+                Ok(Some(value)) => self.entries.insert(change.key.clone(), (value, pins)),
+                Ok(None) => self.entries.remove(&change.key),
+            };
+        }
+        true
     }
 }
 
 #[async_trait]
 impl Store for MemoryStore {
-    async fn claim(&self, run: &Arc<str>, _is_new: bool) -> Result<Claim> {
+    async fn claim(&self, run: &Arc<str>, from: Option<u32>) -> Result<Claim> {
         let mut data = self.data.lock();
         if data.owners.contains_key(run) {
             return Ok(Claim::Busy);
         }
         data.owners.insert(run.clone(), self.host);
-        Ok(data.read(run, ReadFrom::Checkpoint).map_or(Claim::Vacant, Claim::Held))
+        Ok(from.and_then(|from| data.read(run, from)).map_or(Claim::Vacant, Claim::Held))
     }
 
     async fn release(&self, run: &Arc<str>) {
@@ -127,29 +192,13 @@ impl Store for MemoryStore {
         }
     }
 
-    async fn commit(&self, commit: Commit) -> Result<()> {
-        let (mut data, id) = (self.data.lock(), commit.row.run.clone());
-        if data.run(&id).map_or(0, |run| run.segments.len()) != commit.segments_before as usize {
-            return Err(lost(&id));
-        }
-        let (position, mut run) = data.take(&id).unwrap_or_else(|| {
-            data.created += 1;
-            (
-                data.created,
-                Run { row: commit.row.clone(), segments: Vec::new(), checkpoint: None, chunks: HashMap::new() },
-            )
-        });
-        run.row = commit.row;
-        run.segments.push(commit.segment);
-        run.checkpoint = commit.checkpoint.map(|checkpoint| (checkpoint, run.segments.len())).or(run.checkpoint);
-        run.chunks.extend(commit.chunks);
-        data.wakes.extend(run.row.wake_at.map(|at| (at, id.clone())));
-        data.positions.insert(id, position);
-        data.runs.insert(position, run);
-        if let Some(workflow) = commit.workflow {
-            data.pin(workflow);
-        }
-        commit.changes.into_iter().for_each(|change| data.change(change));
+    async fn commit(&self, commit: Commit) -> Result<Committed> {
+        Ok(self.data.lock().commit(commit))
+    }
+
+    async fn reschedule(&self, row: &Row) -> Result<()> {
+        let Row { run, queue, wake_at, blocked, .. } = row.clone();
+        self.data.lock().edit(&run, |row| (row.queue, row.wake_at, row.blocked) = (queue, wake_at, blocked));
         Ok(())
     }
 
@@ -158,8 +207,15 @@ impl Store for MemoryStore {
         Ok(())
     }
 
-    async fn read(&self, run: &str, from: ReadFrom) -> Result<Option<StoredRun>> {
+    async fn read(&self, run: &str, from: u32) -> Result<Option<StoredRun>> {
         Ok(self.data.lock().read(run, from))
+    }
+
+    async fn pages(&self, run: &str, numbers: Range<u64>, limit: usize) -> Result<Vec<(u64, Bytes)>> {
+        let data = self.data.lock();
+        let pages = data.run(run).into_iter().flat_map(|run| run.pages.range(numbers.start..));
+        let pages = pages.take_while(|(number, _)| **number < numbers.end).take(limit);
+        Ok(pages.map(|(number, page)| (*number, page.clone())).collect())
     }
 
     async fn chunks(&self, run: &str, names: &[Digest]) -> Result<Vec<Bytes>> {
@@ -178,6 +234,7 @@ impl Store for MemoryStore {
                 && filter.status.is_none_or(|only| only == row.status)
                 && (filter.tenant.is_none() || filter.tenant.as_deref() == row.tenant.as_deref())
                 && (row.waiting || !filter.waiting)
+                && filter.retried.is_none_or(|only| only == row.retried_by.is_some())
                 && filter.updated_before.is_none_or(|time| row.updated_at < time)
         };
         let data = self.data.lock();
@@ -185,10 +242,17 @@ impl Store for MemoryStore {
         Ok(runs.take(filter.limit).map(|(position, run)| (*position, run.row.clone())).collect())
     }
 
-    async fn due(&self, until: Millis, limit: usize) -> Result<Vec<Arc<str>>> {
+    async fn queues(&self, until: Millis) -> Result<Vec<Arc<str>>> {
         let data = self.data.lock();
-        let due = data.wakes.iter().take_while(|(at, _)| *at <= until).map(|(_, run)| run);
-        Ok(due.filter(|run| !data.owners.contains_key(*run)).take(limit).cloned().collect())
+        let due = data.queues.iter().filter(|(_, runs)| runs.first().is_some_and(|(at, _)| *at <= until));
+        Ok(due.map(|(name, _)| name.clone()).collect())
+    }
+
+    async fn due(&self, queue: &str, until: Millis, limit: usize) -> Result<Vec<Arc<str>>> {
+        let data = self.data.lock();
+        let due = data.queues.get(queue).into_iter().flatten().take_while(|(at, _)| *at <= until);
+        let runs = due.map(|(_, position)| &data.runs[position].row.run);
+        Ok(runs.filter(|run| !data.owners.contains_key(*run)).take(limit).cloned().collect())
     }
 
     async fn blob(&self, name: Digest) -> Result<Option<Bytes>> {
@@ -222,16 +286,7 @@ impl Store for MemoryStore {
     }
 
     async fn update(&self, changes: Vec<Change>) -> Result<bool> {
-        let mut data = self.data.lock();
-        let is_expected = |change: &Change| {
-            let current = data.entries.get(&change.key).map(|(value, _)| value);
-            change.expected.as_ref().is_none_or(|expected| expected.as_ref() == current)
-        };
-        let holds = changes.iter().all(is_expected);
-        if holds {
-            changes.into_iter().for_each(|change| data.change(change));
-        }
-        Ok(holds)
+        Ok(self.data.lock().update(&changes))
     }
 
     async fn close(&self) {

@@ -1,9 +1,10 @@
 //! Where runs are kept.
 //!
-//! A store knows nothing of workflows. It holds each run as a row and a journal of opaque segments, the code
-//! that runs are pinned to, and a table of keyed entries for everything else.
+//! A store knows nothing of workflows. It holds each run as a row, a journal of opaque segments and the opaque pages of
+//! its history; the code that runs are pinned to; and a table of keyed entries for everything else.
 
 mod backup;
+mod change;
 pub mod conformance;
 mod contents;
 mod memory;
@@ -12,15 +13,18 @@ mod postgres;
 mod sqlite;
 mod transfer;
 
+use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use crate::{Digest, ErrorCode, Millis, Result, Status, Workflow};
+use crate::{Blocked, Digest, ErrorCode, Millis, Result, Status, Workflow};
 
-pub use crate::sandbox::Rates;
 pub(crate) use backup::Backup;
+pub use change::Change;
+pub(crate) use change::count;
 pub(crate) use contents::{decode, encode, read_blob, read_blobs, read_plan, read_row};
 pub use memory::MemoryStore;
 #[cfg(feature = "postgres")]
@@ -36,30 +40,38 @@ pub use transfer::{Transferred, transfer};
 pub trait Store: Send + Sync + 'static {
     /// Makes this host the only owner of a run id, unless it has a live owner, this host included.
     ///
-    /// `is_new` promises that the id was just made up, so that no run can have it and no other host can know it
-    /// before its first commit. A call that is dropped before it returns must leave no claim.
-    async fn claim(&self, run: &Arc<str>, is_new: bool) -> Result<Claim>;
+    /// The run comes as [`Store::read`] gives it from the segment `from`. `None` promises that the id was just made
+    /// up, so that no run can have it and no other host can know it before its first commit.
+    /// A call that is dropped before it returns must leave no claim.
+    async fn claim(&self, run: &Arc<str>, from: Option<u32>) -> Result<Claim>;
 
     /// Gives a claim up. The claims of a host that dies must lapse by themselves.
     async fn release(&self, run: &Arc<str>);
 
-    /// Fails unless a claim still stands and will for some seconds more. Asked before each effect of a step,
-    /// and only once the claim has had a commit.
-    /// Only a store whose claims can lapse while their host lives has anything to do here.
-    async fn confirm(&self, _run: &Arc<str>) -> Result<()> {
-        Ok(())
+    /// Whether a claim still stands, and will for some seconds more. Asked before each effect of a step, and only once
+    /// the claim has had a commit. Only a store whose claims can lapse while their host lives has anything to do here.
+    async fn confirm(&self, _run: &Arc<str>) -> Result<bool> {
+        Ok(true)
     }
 
-    /// Writes to a run that this host has claimed. Fails if its journal is not `commit.segments_before` long.
+    /// Writes to a run that this host has claimed.
     ///
+    /// After an error the claim stands, and the same commit is made again. It takes effect once, and gives the same
+    /// outcome, even if the first had landed unseen.
     /// New runs that bring no new code take their positions in the order in which this host began to commit them.
-    async fn commit(&self, commit: Commit) -> Result<()>;
+    async fn commit(&self, commit: Commit) -> Result<Committed>;
 
-    /// Removes a run that this host has claimed, with its journal and chunks.
+    /// Sets `queue`, `wake_at` and `blocked` of a run that this host has claimed, and nothing else.
+    async fn reschedule(&self, row: &Row) -> Result<()>;
+
+    /// Removes a run that this host has claimed, with its journal, pages and chunks.
     async fn delete(&self, run: &Arc<str>) -> Result<()>;
 
-    /// A run's row, and its journal from some point on.
-    async fn read(&self, run: &str, from: ReadFrom) -> Result<Option<StoredRun>>;
+    /// A run's row, and its journal from the segment numbered `from` or from its last snapshot, whichever is later.
+    async fn read(&self, run: &str, from: u32) -> Result<Option<StoredRun>>;
+
+    /// The first `limit` of a run's pages whose numbers are in that range, in order.
+    async fn pages(&self, run: &str, numbers: Range<u64>, limit: usize) -> Result<Vec<(u64, Bytes)>>;
 
     /// Those of a run's chunks that have these names, in the same order. A missing one is an error.
     async fn chunks(&self, run: &str, names: &[Digest]) -> Result<Vec<Bytes>>;
@@ -70,8 +82,13 @@ pub trait Store: Send + Sync + 'static {
     /// Runs that pass the filter, newest first, each with its position in that order.
     async fn list(&self, filter: &Filter) -> Result<Vec<(u64, Row)>>;
 
-    /// Up to `limit` runs with no live owner that are to be woken no later than `until`, earliest first.
-    async fn due(&self, until: Millis, limit: usize) -> Result<Vec<Arc<str>>>;
+    /// The queues that hold a run which is to be woken no later than `until`, in any order. That run may have an owner.
+    /// The cost may grow with the number of queues, and must not with their length.
+    async fn queues(&self, until: Millis) -> Result<Vec<Arc<str>>>;
+
+    /// Up to `limit` runs of a queue that have no live owner and are to be woken no later than `until`: earliest
+    /// first, and of those with one time the oldest.
+    async fn due(&self, queue: &str, until: Millis, limit: usize) -> Result<Vec<Arc<str>>>;
 
     /// One of the blobs of a stored workflow version.
     async fn blob(&self, name: Digest) -> Result<Option<Bytes>>;
@@ -91,8 +108,27 @@ pub trait Store: Send + Sync + 'static {
     /// The keys that begin with `prefix`, in the order of their bytes.
     async fn keys(&self, prefix: &str) -> Result<Vec<String>>;
 
-    /// Makes all the changes and returns true, or, if one's expectation is not met, none.
+    /// The entries whose keys begin with `prefix`, in the same order. A store with round trips should read them in one.
+    async fn entries(&self, prefix: &str) -> Result<Vec<(String, Bytes)>> {
+        let mut entries = Vec::new();
+        for key in self.keys(prefix).await? {
+            entries.extend(self.get(&key).await?.map(|value| (key, value)));
+        }
+        Ok(entries)
+    }
+
+    /// Makes all the changes and returns true, or, if one's expectation or limit is not met, none.
     async fn update(&self, changes: Vec<Change>) -> Result<bool>;
+
+    /// Takes a lock that one host holds at a time and that lapses as a claim does. False if it is held, even here.
+    async fn try_lock(&self, name: &str) -> Result<bool> {
+        Ok(!matches!(self.claim(&lock_id(name), Some(u32::MAX)).await?, Claim::Busy))
+    }
+
+    /// Gives such a lock up.
+    async fn unlock(&self, name: &str) {
+        self.release(&lock_id(name)).await;
+    }
 
     /// Whether it is meant for hosts on several machines. They then keep to a tenant's `concurrency` together.
     fn spans_machines(&self) -> bool {
@@ -123,12 +159,25 @@ pub trait Store: Send + Sync + 'static {
     async fn close(&self) {}
 }
 
+/// No run can have this id, for its control character.
+fn lock_id(name: &str) -> Arc<str> {
+    format!("\u{1}{name}").into()
+}
+
+/// Where the time of each `rate`'s next turn is kept. Hosts that share one share their rates.
+#[async_trait]
+pub trait Rates: Send + Sync {
+    /// If `key`'s turn has come, takes it, and puts the next one `interval` later. Otherwise changes nothing,
+    /// and gives the time until it comes: a request that is cancelled while it waits then holds up no other.
+    async fn reserve(&self, key: &str, interval: Duration) -> Result<Option<Duration>>;
+}
+
 /// What came of [`Store::claim`].
 #[derive(Debug)]
 pub enum Claim {
     /// The id is now this host's, and no run has it yet.
     Vacant,
-    /// The run is now this host's. Here it is, read from its checkpoint.
+    /// The run is now this host's. Here it is.
     Held(StoredRun),
     /// It has a live owner.
     Busy,
@@ -151,8 +200,25 @@ pub struct Row {
     pub waiting: bool,
     /// When it next needs a host. While a host drives it this is 0, so that it is due the moment that host dies.
     pub wake_at: Option<Millis>,
-    /// When it was last written.
+    /// The name of the queue that it is woken from. It has one exactly if it has `wake_at`.
+    pub queue: Option<Arc<str>>,
+    /// Why it cannot go on.
+    pub blocked: Option<Blocked>,
+    /// The run that retries it. A commit takes this from the row only when it creates the run.
+    pub retried_by: Option<Arc<str>>,
+    /// Tells it from other runs that have had its id.
+    pub nonce: u64,
+    /// When it began.
+    pub started_at: Millis,
+    /// When it was last committed to.
     pub updated_at: Millis,
+}
+
+impl Row {
+    /// The queue of a run that waits only for its time, or for a host.
+    pub(crate) fn own_queue(tenant: Option<&str>, workflow: &str) -> Arc<str> {
+        [tenant.unwrap_or_default(), workflow].join("/").into()
+    }
 }
 
 /// One atomic write to a run.
@@ -160,37 +226,73 @@ pub struct Row {
 pub struct Commit {
     /// The run's row as it is from now on.
     pub row: Row,
-    /// How many segments the journal has so far. With 0 the commit creates the run.
+    /// How many segments have been appended to the journal so far. With 0 the commit creates the run.
     pub segments_before: u32,
     /// With a new run, its workflow, whose blobs are to be stored unless they are there.
     pub workflow: Option<Workflow>,
+    /// With a new run, another run, which has to be there with no `retried_by`, and gets this one's id there.
+    pub retries: Option<Arc<str>>,
     /// The segment to append.
     pub segment: Bytes,
-    /// Stands for the whole journal up to and including `segment`. Replaces the one before.
-    pub checkpoint: Option<Bytes>,
+    /// Whether the segment stands for all before it, which are then dropped. The first one always does.
+    pub is_snapshot: bool,
+    /// Pages of the run's history, under numbers below 2^63 that it has not used yet.
+    pub pages: Vec<(u64, Bytes)>,
     /// Parts of large values, named by their content. The run may have some of them already.
     pub chunks: Vec<(Digest, Bytes)>,
-    /// Entries to write with it. They expect nothing.
+    /// Entries to write with it.
     pub changes: Vec<Change>,
     /// [`Store::release`] comes next, so a store may as well do that in the same write.
     pub is_last: bool,
 }
 
 impl Commit {
-    /// Creates a run with one segment, and does nothing else.
-    fn new(row: Row, segment: Bytes) -> Self {
-        let (chunks, changes) = (Vec::new(), Vec::new());
-        Self { row, segments_before: 0, workflow: None, segment, checkpoint: None, chunks, changes, is_last: false }
+    /// Appends a run's first segment, and does nothing else.
+    pub fn new(row: Row, segment: Bytes) -> Self {
+        Self {
+            row,
+            segments_before: 0,
+            workflow: None,
+            retries: None,
+            segment,
+            is_snapshot: false,
+            pages: Vec::new(),
+            chunks: Vec::new(),
+            changes: Vec::new(),
+            is_last: false,
+        }
+    }
+
+    /// Whether the journal begins anew with this segment.
+    fn begins_journal(&self) -> bool {
+        self.is_snapshot || self.segments_before == 0
+    }
+
+    /// Whether a database keeps the segment in the run's row. That saves a write, but each later commit rewrites it.
+    fn is_inline(&self) -> bool {
+        const MAX_INLINE: usize = 2048;
+        let is_whole_run = self.segments_before == 0 && self.is_last && self.row.status.is_finished();
+        self.begins_journal() && (self.segment.len() <= MAX_INLINE || is_whole_run)
+    }
+
+    /// The bytes of its segment, pages and chunks.
+    fn size(&self) -> usize {
+        let parts = self.pages.iter().map(|(_, page)| page).chain(self.chunks.iter().map(|(_, chunk)| chunk));
+        parts.chain([&self.segment]).map(Bytes::len).sum()
     }
 }
 
-/// Where [`Store::read`] begins.
+/// What came of [`Store::commit`]. Only the first has changed anything.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ReadFrom {
-    /// With the checkpoint and the segments after it, or, if there is none, with the first segment.
-    Checkpoint,
-    /// With the segment of this number, counting from 0.
-    Segment(u32),
+pub enum Committed {
+    /// It is written.
+    Done,
+    /// The claim has lapsed, or the journal is not `segments_before` long: the run has gone to another host.
+    Lost,
+    /// The expectation or limit of one of `changes` was not met.
+    Unmet,
+    /// The run named in `retries` is gone, or has a retry.
+    NotRetried,
 }
 
 /// A run as [`Store::read`] finds it.
@@ -198,11 +300,9 @@ pub enum ReadFrom {
 pub struct StoredRun {
     /// Its row.
     pub row: Row,
-    /// Its checkpoint, if one was asked for and it has one.
-    pub checkpoint: Option<Bytes>,
     /// The end of its journal.
     pub segments: Vec<Bytes>,
-    /// How many segments the whole journal has.
+    /// How many segments have ever been appended to the journal.
     pub length: u32,
 }
 
@@ -217,6 +317,8 @@ pub struct Filter {
     pub tenant: Option<String>,
     /// Only those with an open wait.
     pub waiting: bool,
+    /// Only those that have a retry, or only those that have none.
+    pub retried: Option<bool>,
     /// Only those last written before this time.
     pub updated_before: Option<Millis>,
     /// Only those older than the one at this position: the `next` of the page before.
@@ -232,6 +334,7 @@ impl Default for Filter {
             status: None,
             tenant: None,
             waiting: false,
+            retried: None,
             updated_before: None,
             after: None,
             limit: 50,
@@ -247,63 +350,9 @@ impl Filter {
     }
 }
 
-/// A change to one keyed entry.
-///
-/// ```
-/// # use wasmstep::*;
-/// use wasmstep::store::Change;
-/// # #[tokio::main]
-/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
-/// let store = MemoryStore::new();
-/// let create = || vec![Change::put("my-app/leader", "this host").expecting(None)];
-/// assert!(store.update(create()).await?);
-/// assert!(!store.update(create()).await?);
-/// # Ok(()) }
-/// ```
-#[derive(Clone, Debug)]
-pub struct Change {
-    /// The entry's key.
-    pub key: String,
-    /// What it is to hold; `None` removes it.
-    pub value: Option<Bytes>,
-    /// If set, what it has to hold now; `Some(None)` for an entry that must not exist.
-    pub expected: Option<Option<Bytes>>,
-    /// A workflow whose blobs are stored with the entry, and kept for as long as it is.
-    pub pins: Option<Workflow>,
-}
-
-impl Change {
-    /// Sets an entry.
-    pub fn put(key: impl Into<String>, value: impl Into<Bytes>) -> Self {
-        Self { value: Some(value.into()), ..Self::remove(key) }
-    }
-
-    /// Removes an entry, if it is there.
-    pub fn remove(key: impl Into<String>) -> Self {
-        Self { key: key.into(), value: None, expected: None, pins: None }
-    }
-
-    /// Gives an entry a value that it never had, which tells hosts that their copies of other entries are stale.
-    pub(crate) fn stamp(key: &str) -> Self {
-        Self::put(key, rand::random::<[u8; 16]>().to_vec())
-    }
-
-    /// Makes the change depend on what the entry holds now.
-    #[must_use]
-    pub fn expecting(self, value: Option<Bytes>) -> Self {
-        Self { expected: Some(value), ..self }
-    }
-
-    /// Keeps `workflow` in the store for as long as the entry is.
-    #[must_use]
-    pub fn pinning(self, workflow: &Workflow) -> Self {
-        Self { pins: Some(workflow.clone()), ..self }
-    }
-}
-
-/// The error of a commit that found another's writes in its run's journal.
-pub(crate) fn lost(run: &str) -> crate::Error {
-    ErrorCode::StoreFailed.because(format!("run {run} has gone to another host, which will finish it"))
+/// A number as a database's signed integer, which the largest times and limits would not fit.
+fn bigint(number: u64) -> i64 {
+    number.try_into().unwrap_or(i64::MAX)
 }
 
 /// The error for stored data that is missing or does not read back as it was written.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::future::{join_all, try_join_all};
 
-use super::{Change, Claim, Commit, Filter, ReadFrom, Row, Store, read_blob, read_blobs, read_plan};
+use super::{Change, Claim, Commit, Committed, Filter, Row, Store, read_blob, read_blobs, read_plan};
 use crate::{Digest, Error, ErrorCode, Result, Workflow};
 
 /// The target's entry that says which store is being moved into it, or has been.
@@ -15,6 +15,10 @@ const MARK: &str = "transfer";
 /// How many runs are copied at once, and about how many bytes of them.
 const PAGE: usize = 256;
 const MAX_BYTES: usize = 64 << 20;
+
+/// How many of a run's pages or chunks are read at once, and about how many bytes of them one commit carries.
+const PARTS: usize = 32;
+const COMMIT_BYTES: usize = 8 << 20;
 
 /// What a [`transfer`] found in its source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +35,7 @@ pub struct Transferred {
 ///
 /// `from` is left as it is. No host may be using either store, and none may use `from` afterwards, or runs would go
 /// on in both. A transfer that was cut short goes on when it is repeated, and one that was finished does nothing.
+/// A journal's segments may get other numbers.
 ///
 /// ```
 /// # use wasmstep::*;
@@ -56,7 +61,7 @@ pub async fn transfer(from: &dyn Store, to: &dyn Store) -> Result<Transferred> {
             return Err(ErrorCode::InvalidInput.because(message));
         }
     }
-    let mut copier = Copier { from, to, versions: HashSet::new() };
+    let mut copier = Copier { from, to, versions: HashSet::new(), queued: Vec::new(), queued_bytes: 0 };
     for after in survey.pages.iter().rev() {
         let runs: Vec<_> = page(from, *after).await?.into_iter().rev().map(|(_, row)| row.run).collect();
         copier.copy_runs(&runs).await?;
@@ -115,7 +120,7 @@ impl Survey {
 }
 
 async fn check_is_free(store: &dyn Store, run: &Arc<str>) -> Result<()> {
-    if let Claim::Busy = store.claim(run, false).await? {
+    if let Claim::Busy = store.claim(run, Some(u32::MAX)).await? {
         return Err(in_use(&format!("a host is driving run {run}")));
     }
     store.release(run).await;
@@ -127,12 +132,15 @@ struct Copier<'a> {
     to: &'a dyn Store,
     /// The versions that the target has been given.
     versions: HashSet<Digest>,
+    /// The commits that are yet to be written, run by run.
+    queued: Vec<Vec<Commit>>,
+    queued_bytes: usize,
 }
 
 impl Copier<'_> {
     /// Copies runs in this order.
     async fn copy_runs(&mut self, runs: &[Arc<str>]) -> Result<()> {
-        let claims = join_all(runs.iter().map(|run| self.to.claim(run, false))).await;
+        let claims = join_all(runs.iter().map(|run| self.to.claim(run, Some(u32::MAX)))).await;
         let copied = self.copy_claimed(runs, &claims).await;
         let claimed = runs.iter().zip(&claims).filter(|(_, claim)| matches!(claim, Ok(Claim::Vacant | Claim::Held(_))));
         join_all(claimed.map(|(run, _)| self.to.release(run))).await;
@@ -140,7 +148,6 @@ impl Copier<'_> {
     }
 
     async fn copy_claimed(&mut self, runs: &[Arc<str>], claims: &[Result<Claim>]) -> Result<()> {
-        let (mut journals, mut bytes) = (Vec::new(), 0);
         for (run, claim) in runs.iter().zip(claims) {
             let copied = match claim.as_ref().map_err(Error::clone)? {
                 Claim::Vacant => 0,
@@ -149,56 +156,77 @@ impl Copier<'_> {
                     return Err(in_use(&format!("run {run} is claimed in the target, perhaps for 15 s more")));
                 }
             };
-            let mut commits = self.commits(run, copied).await?;
-            let parts = commits.iter().flat_map(|it| it.chunks.iter().map(|(_, chunk)| chunk).chain([&it.segment]));
-            bytes += parts.map(Bytes::len).sum::<usize>();
-            let new = commits.first_mut().filter(|it| copied == 0 && !self.versions.contains(&it.row.version));
-            let brings_code = new.is_some();
-            if let Some(first) = new {
-                first.workflow = Some(self.version(first.row.version).await?);
-                self.versions.insert(first.row.version);
-                // Storing code may take a store a while, in which a later run could overtake this one.
-                self.write(std::mem::take(&mut journals)).await?;
-            }
-            journals.push(commits);
-            if brings_code || bytes > MAX_BYTES {
-                self.write(std::mem::take(&mut journals)).await?;
-                bytes = 0;
-            }
+            self.copy_run(run, copied).await?;
         }
-        self.write(journals).await
+        self.flush().await
     }
 
-    async fn write(&self, journals: Vec<Vec<Commit>>) -> Result<()> {
-        let append = |commits: Vec<Commit>| async {
+    /// Makes the same commits of a run each time, so that the `copied` which the target has can be passed over.
+    /// Pages and chunks that are too much for one commit go ahead with empty segments, which the snapshot then drops.
+    async fn copy_run(&mut self, run: &str, copied: u32) -> Result<()> {
+        let stored = self.from.read(run, 0).await?.ok_or_else(|| in_use(&format!("run {run} has gone")))?;
+        // A run that is only partly there must not be woken.
+        let mut next = Commit::new(Row { wake_at: None, queue: None, ..stored.row.clone() }, Bytes::new());
+        let mut names = self.from.chunks_of(run).await?;
+        names.sort();
+        for names in names.chunks(PARTS) {
+            self.queue_if_full(&mut next, copied).await?;
+            next.chunks.extend(names.iter().copied().zip(self.from.chunks(run, names).await?));
+        }
+        let mut first = 0;
+        while let pages @ [.., (last, _)] = &self.from.pages(run, first..u64::MAX, PARTS).await?[..] {
+            self.queue_if_full(&mut next, copied).await?;
+            next.pages.extend_from_slice(pages);
+            first = last + 1;
+        }
+        for (index, segment) in stored.segments.iter().enumerate() {
+            (next.segment, next.is_snapshot) = (segment.clone(), index == 0);
+            if index + 1 == stored.segments.len() {
+                (next.row, next.is_last) = (stored.row.clone(), true);
+            }
+            self.queue(&mut next, copied).await?;
+        }
+        Ok(())
+    }
+
+    async fn queue_if_full(&mut self, next: &mut Commit, copied: u32) -> Result<()> {
+        if next.size() < COMMIT_BYTES { Ok(()) } else { self.queue(next, copied).await }
+    }
+
+    /// Queues `next` unless the target has it, and leaves the empty commit that follows it in its place.
+    async fn queue(&mut self, next: &mut Commit, copied: u32) -> Result<()> {
+        let empty = Commit { segments_before: next.segments_before + 1, ..Commit::new(next.row.clone(), Bytes::new()) };
+        let mut commit = std::mem::replace(next, empty);
+        if commit.segments_before < copied {
+            return Ok(());
+        }
+        let brings_code = commit.segments_before == 0 && self.versions.insert(commit.row.version);
+        if brings_code {
+            commit.workflow = Some(self.version(commit.row.version).await?);
+            // Storing code may take a store a while, in which a later run could overtake this one.
+            self.flush().await?;
+        }
+        self.queued_bytes += commit.size();
+        match self.queued.last_mut() {
+            Some(commits) if commits[0].row.run == commit.row.run => commits.push(commit),
+            _ => self.queued.push(vec![commit]),
+        }
+        if brings_code || self.queued_bytes > MAX_BYTES { self.flush().await } else { Ok(()) }
+    }
+
+    async fn flush(&mut self) -> Result<()> {
+        let to = self.to;
+        let append = |commits: Vec<Commit>| async move {
             for commit in commits {
-                self.to.commit(commit).await?;
+                let run = commit.row.run.clone();
+                if to.commit(commit).await? != Committed::Done {
+                    return Err(in_use(&format!("run {run} has gone to another host in the target")));
+                }
             }
             Ok(())
         };
-        try_join_all(journals.into_iter().map(append)).await.map(drop)
-    }
-
-    /// The commits that make a run in the target, which has `copied` of its segments so far.
-    async fn commits(&self, run: &str, copied: u32) -> Result<Vec<Commit>> {
-        let read = async |from| self.from.read(run, from).await?.ok_or_else(|| in_use(&format!("run {run} has gone")));
-        let (rest, latest) = (read(ReadFrom::Segment(copied)).await?, read(ReadFrom::Checkpoint).await?);
-        let checkpointed = latest.length - latest.segments.len() as u32;
-        let commit = |(number, segment): (u32, Bytes)| {
-            let is_last = number + 1 == rest.length;
-            // A run that is only partly there must not be woken.
-            let row = Row { wake_at: rest.row.wake_at.filter(|_| is_last), ..rest.row.clone() };
-            let checkpoint = latest.checkpoint.clone().filter(|_| number + 1 == checkpointed);
-            Commit { segments_before: number, checkpoint, is_last, ..Commit::new(row, segment) }
-        };
-        let mut commits: Vec<_> = (copied..).zip(rest.segments.iter().cloned()).map(commit).collect();
-        let names = self.from.chunks_of(run).await?;
-        // A long run's chunks are spread over its commits, so that none is larger than they were at first.
-        let share = names.len().div_ceil(commits.len().max(1)).max(1);
-        for (commit, names) in commits.iter_mut().zip(names.chunks(share)) {
-            commit.chunks = names.iter().copied().zip(self.from.chunks(run, names).await?).collect();
-        }
-        Ok(commits)
+        self.queued_bytes = 0;
+        try_join_all(self.queued.drain(..).map(append)).await.map(drop)
     }
 
     async fn copy_entries(&self, keys: &[String]) -> Result<()> {

@@ -5,23 +5,25 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use bytes::Bytes;
 use futures::future::{try_join, try_join_all};
 
-use super::{Bench, bytes, name, put, remove, segment};
-use crate::store::{Change, Commit, Store};
+use super::{Bench, bytes, name, put, remove, segment, try_put, version};
+use crate::store::{Change, Commit, Committed, Store};
 use crate::{Result, Workflow};
 
-pub(super) async fn entries_are_kept_in_byte_order(Bench { a, b, .. }: &Bench) -> Result<()> {
+pub(super) async fn entries_are_kept_in_byte_order(Bench { a, b }: &Bench) -> Result<()> {
     let keys = ["a", "a%", "a/", "a/B", "a/a", "a/é", "a/\u{10ffff}", "a0", "a_", "b"];
     assert!(a.update(keys.iter().rev().map(|key| Change::put(*key, *key)).collect()).await?);
     assert_eq!(b.keys("").await?, keys, "keys come in the order of their bytes");
     assert_eq!(b.keys("a/").await?, keys[2..7], "a prefix finds all that begin with it");
     assert_eq!(b.keys("a%").await?, ["a%"], "a prefix is no pattern");
+    let entries = Vec::from_iter(keys[2..7].iter().map(|key| (key.to_string(), bytes(key))));
+    assert_eq!(b.entries("a/").await?, entries, "entries come as their keys do");
     assert_eq!(b.get("a/é").await?, Some(bytes("a/é")));
     assert!(b.update(vec![Change::put("a", ""), Change::remove("b"), Change::remove("absent")]).await?);
     assert_eq!((a.get("a").await?, a.get("b").await?), (Some(Bytes::new()), None), "empty is not absent");
     Ok(())
 }
 
-pub(super) async fn an_update_is_whole_or_absent(Bench { a, b, .. }: &Bench) -> Result<()> {
+pub(super) async fn an_update_is_whole_or_absent(Bench { a, b }: &Bench) -> Result<()> {
     assert!(a.update(vec![Change::put("key", "old").expecting(None), Change::put("empty", "")]).await?);
     let unmet = [("key", None), ("key", Some("other")), ("absent", Some("")), ("empty", None)];
     for (key, expected) in unmet {
@@ -34,7 +36,7 @@ pub(super) async fn an_update_is_whole_or_absent(Bench { a, b, .. }: &Bench) -> 
     Ok(())
 }
 
-pub(super) async fn of_racing_updates_one_wins(Bench { a, b, .. }: &Bench) -> Result<()> {
+pub(super) async fn of_racing_updates_one_wins(Bench { a, b }: &Bench) -> Result<()> {
     async fn count(store: &dyn Store, keys: [&str; 2]) -> Result<()> {
         loop {
             let old = store.get(keys[0]).await?;
@@ -48,6 +50,35 @@ pub(super) async fn of_racing_updates_one_wins(Bench { a, b, .. }: &Bench) -> Re
     for key in ["x", "y"] {
         assert_eq!(a.get(key).await?.map(|dots| dots.len()), Some(20), "each update that succeeds counts once");
     }
+    Ok(())
+}
+
+pub(super) async fn counters_keep_to_their_limits(Bench { a, b }: &Bench) -> Result<()> {
+    let add = |amount| Change::add("count", amount);
+    assert!(!a.update(vec![Change::put("side", "x"), add(1).up_to(0)]).await?, "a counter begins at 0");
+    assert_eq!(b.keys("").await?, [""; 0], "an update that passes a limit changes nothing");
+    assert!(a.update(vec![add(2), add(3).up_to(5)]).await?, "a counter may reach its limit");
+    assert!(!b.update(vec![add(1).up_to(6), add(1)]).await?, "a limit is on all that one write adds");
+    assert!(b.update(vec![add(1 << 40).up_to(u64::MAX)]).await?);
+    assert_eq!(a.get("count").await?, Some(bytes("1099511627781")), "a counter is in decimal digits");
+    for (text, sum) in [("41", "42"), ("no number", "1")] {
+        assert!(a.update(vec![Change::put("count", text)]).await? && a.update(vec![add(1)]).await?);
+        assert_eq!(b.get("count").await?, Some(bytes(sum)), "an addition goes on from what the entry holds");
+    }
+    Ok(())
+}
+
+pub(super) async fn racing_additions_all_count(Bench { a, b }: &Bench) -> Result<()> {
+    let count = async |number: usize| {
+        let (store, changes) = ([a, b][number % 2], vec![Change::add("all", 2), Change::add("few", 1).up_to(25)]);
+        if number % 3 == 0 {
+            return store.update(changes).await;
+        }
+        Ok(try_put(&**store, Commit { changes, ..segment(&format!("r{number}"), 0) }).await? == Committed::Done)
+    };
+    let accepted = try_join_all((0..60).map(count)).await?.into_iter().filter(|is_met| *is_met).count();
+    assert_eq!(accepted, 25, "racing updates and commits reach a limit exactly");
+    assert_eq!((a.get("all").await?, a.get("few").await?), (Some(bytes("50")), Some(bytes("25"))), "each counts once");
     Ok(())
 }
 
@@ -66,8 +97,8 @@ async fn is_stored(store: &dyn Store, workflow: &Workflow) -> Result<bool> {
     Ok(!names.is_empty())
 }
 
-pub(super) async fn versions_stay_while_pinned(bench @ Bench { a, b, .. }: &Bench) -> Result<()> {
-    let [one, two, three] = ["one", "two", "three"].map(|plan| bench.version(&[plan, "shared"]));
+pub(super) async fn versions_stay_while_pinned(Bench { a, b }: &Bench) -> Result<()> {
+    let [one, two, three] = ["one", "two", "three"].map(|plan| version(&[plan, "shared"]));
     let stored = async || -> Result<_> {
         b.collect_garbage().await?;
         Ok([is_stored(&**b, &one).await?, is_stored(&**b, &two).await?, is_stored(&**b, &three).await?])
@@ -89,8 +120,8 @@ pub(super) async fn versions_stay_while_pinned(bench @ Bench { a, b, .. }: &Benc
     Ok(())
 }
 
-pub(super) async fn collection_spares_what_is_being_pinned(bench @ Bench { a, b, .. }: &Bench) -> Result<()> {
-    let (workflow, is_done) = (bench.version(&["plan", "code"]), AtomicBool::new(false));
+pub(super) async fn collection_spares_what_is_being_pinned(Bench { a, b }: &Bench) -> Result<()> {
+    let (workflow, is_done) = (version(&["plan", "code"]), AtomicBool::new(false));
     let pin = async {
         for _ in 0..20 {
             put(&**a, start("r", &workflow)).await?;

@@ -1,72 +1,95 @@
-//! Rows, journals and chunks.
+//! Rows, journals, pages and chunks.
 
 use bytes::Bytes;
 use futures::future::try_join_all;
 
-use super::{Bench, bytes, name, put, remove, segment, take};
+use super::{Bench, QUEUE, bytes, name, put, remove, segment, take, waking, write};
 use crate::clock::END_OF_TIME;
-use crate::store::{Change, Commit, Filter, ReadFrom, Row, Store, StoredRun};
-use crate::{Result, Status};
+use crate::store::{Commit, Filter, Row, Store, StoredRun};
+use crate::{Blocked, ErrorCode, Result, Status};
 
-pub(super) async fn journals_read_back_from_any_point(Bench { a, b, .. }: &Bench) -> Result<()> {
-    assert_eq!(b.read("r", ReadFrom::Checkpoint).await?, None, "a run that was never written is not there");
-    let (run, mut checkpointed) = (take(&**a, "r").await?, None);
-    for number in 0..6 {
-        let mut commit = segment("r", number);
+fn every_byte(length: usize) -> Bytes {
+    (0..=255).cycle().take(length).collect()
+}
+
+pub(super) async fn journals_read_back_from_any_point(Bench { a, b }: &Bench) -> Result<()> {
+    assert_eq!(b.read("r", 0).await?, None, "a run that was never written is not there");
+    let (run, mut snapshot) = (take(&**a, "r").await?, 0);
+    for number in 0..8 {
+        let mut commit = waking("r", number, [Some(0), None, Some(END_OF_TIME)][number as usize % 3]);
         commit.row = Row {
             tenant: Some("acme".into()),
             status: Status::ALL[number as usize % Status::ALL.len()],
             waiting: number == 1,
-            wake_at: [Some(0), None, Some(END_OF_TIME)][number as usize % 3],
+            blocked: (number % 3 == 0).then(|| Blocked { code: ErrorCode::NotFound, message: "é".into(), since: 3 }),
+            started_at: 77,
             updated_at: END_OF_TIME - u64::from(number),
             ..commit.row
         };
-        if matches!(number, 2 | 4) {
-            commit.checkpoint = Some(bytes(&format!("up to {number}")));
-            checkpointed = commit.checkpoint.clone().zip(Some(number + 1));
+        if matches!(number, 3 | 6) {
+            (commit.is_snapshot, snapshot) = (true, number);
         }
         let row = commit.row.clone();
-        a.commit(commit).await?;
-        let expected = |checkpoint, first: u32| {
-            let segments = (first..=number).map(|number| bytes(&number.to_string())).collect();
-            Some(StoredRun { row: row.clone(), checkpoint, segments, length: number + 1 })
-        };
-        for first in (0..number + 3).chain([u32::MAX]) {
-            assert_eq!(b.read("r", ReadFrom::Segment(first)).await?, expected(None, first), "from segment {first}");
+        write(&**a, commit).await?;
+        for from in (0..number + 3).chain([u32::MAX]) {
+            let segments = (from.max(snapshot)..=number).map(|number| bytes(&number.to_string())).collect();
+            let expected = StoredRun { row: row.clone(), segments, length: number + 1 };
+            assert_eq!(b.read("r", from).await?, Some(expected), "from segment {from}");
         }
-        let (checkpoint, first) = checkpointed.clone().unzip();
-        assert_eq!(b.read("r", ReadFrom::Checkpoint).await?, expected(checkpoint, first.unwrap_or(0)));
     }
     a.release(&run).await;
-
-    let every_byte: Bytes = (0..=255).cycle().take(3 << 20).collect();
-    put(&**a, Commit { segment: every_byte.clone(), checkpoint: Some(every_byte.clone()), ..segment("big", 0) })
-        .await?;
-    let from_checkpoint = b.read("big", ReadFrom::Checkpoint).await?.map(|run| (run.checkpoint, run.segments.len()));
-    assert!(from_checkpoint == Some((Some(every_byte.clone()), 0)), "a first commit may have a checkpoint");
-    put(&**b, Commit { segment: Bytes::new(), ..segment("big", 1) }).await?;
-    let segments = a.read("big", ReadFrom::Segment(0)).await?.map(|run| run.segments);
-    assert!(segments == Some(vec![every_byte, Bytes::new()]), "segments of any size and content come back whole");
     Ok(())
 }
 
-pub(super) async fn a_commit_out_of_step_changes_nothing(Bench { a, b, .. }: &Bench) -> Result<()> {
-    assert!(put(&**a, segment("r", 1)).await.is_err(), "only a first segment creates a run");
-    put(&**a, segment("r", 0)).await?;
-    put(&**a, Commit { changes: vec![Change::put("key", "kept")], ..segment("r", 1) }).await?;
-    let before = b.read("r", ReadFrom::Checkpoint).await?;
-    for number in [0, 1, 3] {
-        let (chunks, changes) = (vec![(name("x"), bytes("x"))], vec![Change::remove("key")]);
-        let commit = Commit { checkpoint: Some(bytes("x")), chunks, changes, ..segment("r", number) };
-        assert!(put(&**a, commit).await.is_err(), "a journal of 2 segments is not {number} long");
+pub(super) async fn a_snapshot_of_any_size_drops_what_came_before(Bench { a, b }: &Bench) -> Result<()> {
+    let (large, small) = (every_byte(3 << 20), bytes("small"));
+    let snapshots = [&large, &large, &small, &small, &Bytes::new(), &large];
+    // A store may keep the journal of a run that ends in its first commit in another way.
+    for (run, status) in [("running", Status::Running), ("ended", Status::Success)] {
+        let mut length = 0;
+        for (index, snapshot) in snapshots.into_iter().enumerate() {
+            let mut expected = Vec::new();
+            for part in [snapshot, &Bytes::new(), &large].into_iter().take([3, 1][index % 2]) {
+                let is_snapshot = expected.is_empty() && length > 0;
+                let mut commit = Commit { segment: part.clone(), is_snapshot, ..segment(run, length) };
+                commit.row.status = status;
+                put(&**a, commit).await?;
+                expected.push(part.clone());
+                length += 1;
+            }
+            let read = async |from| b.read(run, from).await.map(|run| run.map(|run| run.segments));
+            assert!(
+                read(length - 1).await?.as_deref() == Some(&expected[expected.len() - 1..]),
+                "after snapshot {index}"
+            );
+            assert!(read(0).await? == Some(expected), "snapshot {index} and the segments after it come back whole");
+        }
     }
-    assert_eq!(b.read("r", ReadFrom::Checkpoint).await?, before, "a commit that fails leaves the run as it was");
-    assert_eq!(b.get("key").await?, Some(bytes("kept")), "entries change with a commit, and only with it");
-    assert_eq!(b.chunks_of("r").await?, [], "a commit that fails leaves no chunks");
     Ok(())
 }
 
-pub(super) async fn chunks_belong_to_their_run(Bench { a, b, .. }: &Bench) -> Result<()> {
+pub(super) async fn pages_are_read_by_range(Bench { a, b }: &Bench) -> Result<()> {
+    const LAST: u64 = (1 << 63) - 1;
+    let pages = |numbers: &[u64]| Vec::from_iter(numbers.iter().map(|it| (*it, bytes(&it.to_string()))));
+    put(&**a, Commit { pages: pages(&[LAST, 5, 0]), ..segment("r", 0) }).await?;
+    put(&**a, Commit { pages: pages(&[1 << 40, 3]), is_snapshot: true, ..segment("r", 1) }).await?;
+    let large = Vec::from_iter((0..40).map(|number| (number, every_byte([0, 20_000, 400_000][number as usize % 3]))));
+    put(&**a, Commit { pages: large.clone(), ..segment("other", 0) }).await?;
+    assert_eq!(
+        b.pages("r", 0..u64::MAX, usize::MAX).await?,
+        pages(&[0, 3, 5, 1 << 40, LAST]),
+        "a snapshot drops no page"
+    );
+    assert_eq!(b.pages("r", 3..LAST, 9).await?, pages(&[3, 5, 1 << 40]), "a range holds its start, and not its end");
+    assert_eq!(b.pages("r", 1..LAST, 2).await?, pages(&[3, 5]), "the limit keeps the first");
+    for (run, numbers, limit) in [("r", 0..0, 9), ("r", 0..9, 0), ("r", LAST + 1..u64::MAX, 9), ("absent", 0..9, 9)] {
+        assert_eq!(b.pages(run, numbers, limit).await?, []);
+    }
+    assert!(b.pages("other", 0..99, 99).await? == large, "pages of any size come back whole");
+    Ok(())
+}
+
+pub(super) async fn chunks_belong_to_their_run(Bench { a, b }: &Bench) -> Result<()> {
     let chunks = |contents: [&str; 2]| contents.map(|content| (name(content), bytes(content))).to_vec();
     put(&**a, Commit { chunks: chunks(["x", "y"]), ..segment("r", 0) }).await?;
     put(&**a, Commit { chunks: chunks(["y", "z"]), ..segment("r", 1) }).await?;
@@ -78,24 +101,28 @@ pub(super) async fn chunks_belong_to_their_run(Bench { a, b, .. }: &Bench) -> Re
     found.sort();
     expected.sort();
     assert_eq!(found, expected, "a run has each of its chunks once");
+    let large = every_byte(1 << 20);
+    put(&**a, Commit { chunks: vec![(name("large"), large.clone())], ..segment("r", 2) }).await?;
+    assert!(b.chunks("r", &["x", "large"].map(name)).await? == [bytes("x"), large], "a large chunk comes back whole");
     remove(&**a, "r").await?;
     assert_eq!(b.chunks("other", &[name("x")]).await?, [bytes("x")], "a delete spares other runs' chunks");
     Ok(())
 }
 
-pub(super) async fn a_deleted_run_leaves_nothing(Bench { a, b, .. }: &Bench) -> Result<()> {
-    put(&**a, Commit { chunks: vec![(name("x"), bytes("x"))], ..segment("r", 0) }).await?;
-    let mut second = Commit { checkpoint: Some(bytes("old")), segment: bytes("old"), ..segment("r", 1) };
-    second.row.wake_at = Some(0);
-    put(&**a, second).await?;
+pub(super) async fn a_deleted_run_leaves_nothing(Bench { a, b }: &Bench) -> Result<()> {
+    let pages = Vec::from_iter((0..20).map(|number| (number, every_byte(100_000))));
+    put(&**a, Commit { chunks: vec![(name("x"), bytes("x"))], pages, ..segment("r", 0) }).await?;
+    put(&**a, Commit { segment: bytes("old"), ..waking("r", 1, Some(0)) }).await?;
     remove(&**b, "r").await?;
-    assert_eq!(a.read("r", ReadFrom::Segment(0)).await?, None, "a deleted run is not there");
-    assert_eq!((a.list(&Filter::default()).await?, a.due(1, 9).await?), (vec![], vec![]), "nor is it listed, or due");
+    assert_eq!(a.read("r", 0).await?, None, "a deleted run is not there");
+    assert_eq!(a.list(&Filter::default()).await?, [], "nor is it listed");
+    assert_eq!((a.queues(1).await?, a.due(QUEUE, 1, 9).await?), (vec![], vec![]), "nor is it due");
     put(&**a, segment("r", 0)).await?;
     put(&**a, segment("r", 1)).await?;
-    let again = b.read("r", ReadFrom::Checkpoint).await?.map(|run| (run.checkpoint, run.segments));
-    assert_eq!(again, Some((None, vec![bytes("0"), bytes("1")])), "a new run inherits no journal with its id");
+    let again = b.read("r", 0).await?.map(|run| run.segments);
+    assert_eq!(again, Some(vec![bytes("0"), bytes("1")]), "a new run inherits no journal with its id");
     assert_eq!(b.chunks_of("r").await?, [], "nor any chunks");
+    assert_eq!(b.pages("r", 0..99, 99).await?, [], "nor any pages");
     Ok(())
 }
 
@@ -111,7 +138,7 @@ async fn listed(store: &dyn Store, filter: Filter) -> Result<Vec<Row>> {
     }
 }
 
-pub(super) async fn lists_are_filtered_and_paged(Bench { a, b, .. }: &Bench) -> Result<()> {
+pub(super) async fn lists_are_filtered_and_paged(Bench { a, b }: &Bench) -> Result<()> {
     let mut rows = Vec::new();
     for number in 0..30 {
         // Neither ids nor times are in the order of creation.
@@ -121,6 +148,7 @@ pub(super) async fn lists_are_filtered_and_paged(Bench { a, b, .. }: &Bench) -> 
             tenant: [None, Some("acme"), Some("zeta")][number % 3].map(Into::into),
             status,
             waiting: !status.is_finished() && number % 4 != 0,
+            retried_by: (number % 7 < 3).then(|| "retry".into()),
             updated_at: number as u64 * 11 % 30,
             ..commit.row
         };
@@ -130,13 +158,14 @@ pub(super) async fn lists_are_filtered_and_paged(Bench { a, b, .. }: &Bench) -> 
     // A run keeps its place when it changes.
     rows[29].status = Status::Success;
     put(&**a, Commit { row: rows[29].clone(), ..segment("", 1) }).await?;
-    for choice in 0..32 {
+    for choice in 0..96 {
         let has = |bit: u32| choice >> bit & 1 == 1;
         let filter = Filter {
             workflow: has(0).then(|| "two".into()),
             status: has(1).then_some(Status::Suspended),
             tenant: has(2).then(|| "acme".into()),
             waiting: has(3),
+            retried: [None, Some(true), Some(false)][choice >> 5],
             updated_before: has(4).then_some(11),
             ..Filter::default()
         };
@@ -145,6 +174,7 @@ pub(super) async fn lists_are_filtered_and_paged(Bench { a, b, .. }: &Bench) -> 
             let tests =
                 [&*row.workflow == "two", row.status == Status::Suspended, tenant, row.waiting, row.updated_at < 11];
             (0..).zip(tests).all(|(bit, passes)| passes || !has(bit))
+                && filter.retried.is_none_or(|only| only == row.retried_by.is_some())
         };
         assert_eq!(
             listed(&**b, filter.clone()).await?,
@@ -155,10 +185,10 @@ pub(super) async fn lists_are_filtered_and_paged(Bench { a, b, .. }: &Bench) -> 
     Ok(())
 }
 
-pub(super) async fn runs_are_listed_in_the_order_begun(Bench { a, b, .. }: &Bench) -> Result<()> {
+pub(super) async fn runs_are_listed_in_the_order_begun(Bench { a, b }: &Bench) -> Result<()> {
     let ids: Vec<_> = (0..100).map(|number| format!("r{}", number * 37 % 100)).collect();
     let runs = try_join_all(ids.iter().map(|id| take(&**a, id))).await?;
-    try_join_all(runs.iter().map(|run| a.commit(segment(run, 0)))).await?;
+    try_join_all(runs.iter().map(|run| write(&**a, segment(run, 0)))).await?;
     let oldest_first: Vec<_> = listed(&**b, Filter::default()).await?.into_iter().rev().map(|row| row.run).collect();
     assert_eq!(oldest_first, runs, "runs that one host creates at once take their places in the order of its calls");
     for run in &runs {
@@ -167,18 +197,19 @@ pub(super) async fn runs_are_listed_in_the_order_begun(Bench { a, b, .. }: &Benc
     Ok(())
 }
 
-pub(super) async fn any_name_can_be_asked_for(Bench { a, b, .. }: &Bench) -> Result<()> {
+pub(super) async fn any_name_can_be_asked_for(Bench { a, b }: &Bench) -> Result<()> {
     let ids = ["r", "R", "r ", "'); --", "%_\\", "é🙂", &"x".repeat(256)];
     for id in ids {
         put(&**a, segment(id, 0)).await?;
     }
     for id in ids {
-        assert_eq!(b.read(id, ReadFrom::Checkpoint).await?.map(|run| run.row.run), Some(id.into()));
+        assert_eq!(b.read(id, 0).await?.map(|run| run.row.run), Some(id.into()));
     }
     let long: String = (0..200).map(|number| name(&number.to_string()).to_string()).collect();
     for absent in ["", "r\0", &long] {
-        assert_eq!(b.read(absent, ReadFrom::Checkpoint).await?, None);
+        assert_eq!(b.read(absent, 0).await?, None);
         assert_eq!(b.get(absent).await?, None);
+        assert_eq!((b.pages(absent, 0..9, 9).await?, b.due(absent, 9, 9).await?), (vec![], vec![]));
         assert_eq!(b.list(&Filter { workflow: Some(absent.into()), ..Filter::default() }).await?, []);
         b.release(&take(&**b, absent).await?).await;
     }

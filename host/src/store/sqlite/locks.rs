@@ -8,10 +8,11 @@ use std::collections::HashSet;
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use parking_lot::Mutex;
+
+use super::open::side_file;
 
 /// The byte that is held while the schema is made or migrated.
 const SET_UP: i64 = 0;
@@ -26,9 +27,8 @@ pub(super) struct Locks {
 }
 
 impl Locks {
-    pub(super) fn open(path: &Path) -> io::Result<Self> {
-        let file = File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)?;
-        Ok(Self { file, held: Mutex::default() })
+    pub(super) fn open(database: &Path) -> io::Result<Self> {
+        Ok(Self { file: side_file(database, "-lock")?, held: Mutex::default() })
     }
 
     pub(super) fn try_claim(&self, run: &str) -> io::Result<bool> {

@@ -1,11 +1,15 @@
 //! A store in one SQLite file, which several processes on one machine may share.
 
+mod erase;
 mod locks;
 mod open;
 mod reader;
+mod reserve;
+mod statements;
 mod writer;
 
 use std::io;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -14,13 +18,20 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use rusqlite::Connection;
 
-use super::{Backup, Change, Claim, Commit, Filter, ReadFrom, Row, Store, StoredRun, damaged, lost};
+use super::{Backup, Change, Claim, Commit, Committed, Filter, Row, Store, StoredRun, damaged};
 use crate::{Digest, Error, ErrorCode, Millis, Result};
 use locks::{Lock, Locks};
-use writer::{Write, Writer};
+use reserve::Reserve;
+use writer::{Write, Writer, Written};
+
+/// The size of the database's pages, which is SQLite's default.
+const PAGE: usize = 4096;
 
 /// Each keeps a page cache, so those of a burst are closed again.
 const IDLE_READERS: usize = 4;
+
+/// Reading this many bytes takes about as long as handing the query to another thread and back.
+const SMALL_READ: usize = 256 << 10;
 
 /// Keeps runs in a SQLite file that only its user can read. The file must be on a local disk.
 ///
@@ -66,11 +77,22 @@ enum Trouble {
 }
 
 impl Trouble {
+    fn sqlite_code(&self) -> Option<rusqlite::ErrorCode> {
+        if let Self::Sqlite(error) = self { error.sqlite_error_code() } else { None }
+    }
+
+    fn may_be_full_disk(&self) -> bool {
+        use io::ErrorKind::{QuotaExceeded, StorageFull};
+        use rusqlite::ErrorCode::{DiskFull, SystemIoFailure};
+        matches!(self.sqlite_code(), Some(DiskFull | SystemIoFailure))
+            || matches!(self, Self::Io(error) if matches!(error.kind(), StorageFull | QuotaExceeded))
+    }
+
     fn explain(&self, path: &Path) -> Error {
-        use rusqlite::ErrorCode::{DatabaseBusy, DatabaseCorrupt, DiskFull, NotADatabase, SystemIoFailure};
-        let remedy = match if let Self::Sqlite(error) = self { error.sqlite_error_code() } else { None } {
-            Some(DiskFull | SystemIoFailure) => {
-                "; the disk may be full. What was acknowledged is safe: free some space, then recover the unfinished runs"
+        use rusqlite::ErrorCode::{DatabaseBusy, DatabaseCorrupt, NotADatabase};
+        let remedy = match self.sqlite_code() {
+            _ if self.may_be_full_disk() => {
+                "; the disk may be full. What was acknowledged is safe: free some space, or prune old runs"
             }
             Some(DatabaseCorrupt | NotADatabase) => "; it is damaged, or no wasmstep store. Restore it from a backup",
             Some(DatabaseBusy) => "; another program has kept it locked for 30 s",
@@ -80,8 +102,9 @@ impl Trouble {
     }
 }
 
-fn segment_key(position: i64, number: u32) -> i64 {
-    (position << 28) + i64::from(number)
+/// `offset` counts from the run's last snapshot.
+fn segment_key(position: i64, offset: u32) -> i64 {
+    (position << 28) + i64::from(offset)
 }
 
 impl SqliteStore {
@@ -99,18 +122,51 @@ impl SqliteStore {
         open::create_private(path)?;
         // Every process has to arrive at the same lock file, by whatever link it names the store.
         let path = path.canonicalize()?;
-        let mut lock_path = path.clone().into_os_string();
-        lock_path.push("-lock");
-        let locks = Locks::open(lock_path.as_ref())?;
+        let locks = Locks::open(&path)?;
         if !locks.try_enter(presence)? {
             return Err(if presence == Lock::Taken { Trouble::InUse } else { Trouble::Reserved });
         }
-        let writer = Writer::start(open::connect_writer(&path, &locks)?)?;
+        let reserve = Reserve::open(&path)?;
+        let db = match open::connect_writer(&path, &locks) {
+            // Even reading takes room, for SQLite's index of the log.
+            Err(trouble) if trouble.may_be_full_disk() => {
+                reserve.release();
+                open::connect_writer(&path, &locks)?
+            }
+            connected => connected?,
+        };
+        let writer = Writer::start(db, reserve)?;
         Ok(Self { file: Arc::new(DatabaseFile { path, locks, readers: Mutex::default() }), writer })
     }
 
-    async fn write(&self, write: Write) -> Result<bool> {
+    async fn write(&self, write: Write) -> Result<Written> {
         self.writer.write(write).await.map_err(|trouble| trouble.explain(&self.file.path))
+    }
+
+    /// Repeats a write that erases a step at a time, until it has nothing left.
+    async fn erase(&self, step: impl Fn() -> Write) -> Result<()> {
+        while self.write(step()).await?.erased >= erase::STEP {}
+        Ok(())
+    }
+
+    /// As [`Self::erase`]. One value may be larger than the room on the disk, until free pages have been given back.
+    async fn erase_making_room(&self, step: impl Fn() -> Write) -> Result<()> {
+        if self.erase(&step).await.is_err() {
+            self.erase(|| Write::Vacuum).await?;
+            self.erase(&step).await?;
+        }
+        Ok(())
+    }
+
+    /// Tries a query on this thread with a budget of bytes, and if that gives `None`, on another with no limit.
+    async fn read_sized<T: Default + Send + 'static>(
+        &self,
+        query: impl Fn(&Connection, usize) -> rusqlite::Result<Option<T>> + Send + 'static,
+    ) -> Result<T> {
+        match self.file.read(|db| query(db, SMALL_READ))? {
+            Some(small) => Ok(small),
+            None => Ok(self.read_aside(move |db| query(db, usize::MAX)).await?.unwrap_or_default()),
+        }
     }
 
     /// For a query that may take long enough to hold up other tasks.
@@ -142,12 +198,12 @@ impl DatabaseFile {
 
 #[async_trait]
 impl Store for SqliteStore {
-    async fn claim(&self, run: &Arc<str>, is_new: bool) -> Result<Claim> {
+    async fn claim(&self, run: &Arc<str>, from: Option<u32>) -> Result<Claim> {
         let locks = &self.file.locks;
         if !locks.try_claim(run).map_err(|error| Trouble::Io(error).explain(&self.file.path))? {
             return Ok(Claim::Busy);
         }
-        let stored = if is_new { Ok(None) } else { self.file.read(|db| reader::run(db, run, ReadFrom::Checkpoint)) };
+        let stored = from.map_or(Ok(None), |from| self.file.read(|db| reader::run(db, run, from)));
         Ok(stored.inspect_err(|_| locks.release(run))?.map_or(Claim::Vacant, Claim::Held))
     }
 
@@ -155,23 +211,31 @@ impl Store for SqliteStore {
         self.file.locks.release(run);
     }
 
-    async fn commit(&self, commit: Commit) -> Result<()> {
-        let run = commit.row.run.clone();
-        if self.write(Write::Commit(Box::new(commit))).await? { Ok(()) } else { Err(lost(&run)) }
+    async fn commit(&self, commit: Commit) -> Result<Committed> {
+        Ok(self.write(Write::Commit(Box::new(commit))).await?.outcome)
+    }
+
+    async fn reschedule(&self, row: &Row) -> Result<()> {
+        self.write(Write::Reschedule(Box::new(row.clone()))).await.map(drop)
     }
 
     async fn delete(&self, run: &Arc<str>) -> Result<()> {
-        self.write(Write::Delete(run.clone())).await.map(drop)
+        self.erase_making_room(|| Write::Delete(run.clone())).await
     }
 
-    async fn read(&self, run: &str, from: ReadFrom) -> Result<Option<StoredRun>> {
+    async fn read(&self, run: &str, from: u32) -> Result<Option<StoredRun>> {
         self.file.read(|db| reader::run(db, run, from))
     }
 
+    async fn pages(&self, run: &str, numbers: Range<u64>, limit: usize) -> Result<Vec<(u64, Bytes)>> {
+        let id = run.to_owned();
+        self.read_sized(move |db, budget| reader::pages(db, &id, &numbers, limit, budget)).await
+    }
+
     async fn chunks(&self, run: &str, names: &[Digest]) -> Result<Vec<Bytes>> {
-        let (id, names) = (run.to_owned(), names.to_vec());
-        let chunks = self.read_aside(move |db| reader::chunks(db, &id, &names)).await?;
-        chunks.ok_or_else(|| damaged(format!("a value of run {run} is missing")))
+        let (id, wanted) = (run.to_owned(), names.to_vec());
+        let chunks = self.read_sized(move |db, budget| reader::chunks(db, &id, &wanted, budget)).await?;
+        if chunks.len() == names.len() { Ok(chunks) } else { Err(damaged(format!("a value of run {run} is missing"))) }
     }
 
     async fn chunks_of(&self, run: &str) -> Result<Vec<Digest>> {
@@ -183,9 +247,13 @@ impl Store for SqliteStore {
         self.read_aside(move |db| reader::list(db, &filter)).await
     }
 
-    async fn due(&self, until: Millis, limit: usize) -> Result<Vec<Arc<str>>> {
-        let file = self.file.clone();
-        self.read_aside(move |db| reader::due(db, until, limit, |run| !file.locks.is_claimed(run))).await
+    async fn queues(&self, until: Millis) -> Result<Vec<Arc<str>>> {
+        self.read_aside(move |db| reader::queues(db, until)).await
+    }
+
+    async fn due(&self, queue: &str, until: Millis, limit: usize) -> Result<Vec<Arc<str>>> {
+        let (file, queue) = (self.file.clone(), queue.to_owned());
+        self.read_aside(move |db| reader::due(db, &queue, until, limit, |run| !file.locks.is_claimed(run))).await
     }
 
     async fn blob(&self, name: Digest) -> Result<Option<Bytes>> {
@@ -199,7 +267,9 @@ impl Store for SqliteStore {
     async fn collect_garbage(&self) -> Result<()> {
         // Finding a version unused means reading every run, which must not hold up those that are being written.
         let unused = self.read_aside(reader::unused_versions).await?;
-        self.write(Write::CollectGarbage(unused)).await.map(drop)
+        self.write(Write::DropVersions(unused)).await?;
+        self.erase_making_room(|| Write::EraseGarbage).await?;
+        self.erase(|| Write::Vacuum).await
     }
 
     async fn get(&self, key: &str) -> Result<Option<Bytes>> {
@@ -215,7 +285,7 @@ impl Store for SqliteStore {
     }
 
     async fn update(&self, changes: Vec<Change>) -> Result<bool> {
-        self.write(Write::Update(changes)).await
+        Ok(self.write(Write::Update(changes)).await?.outcome == Committed::Done)
     }
 
     async fn backup(&self, to: &Path) -> Result<()> {

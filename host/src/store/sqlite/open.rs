@@ -12,10 +12,13 @@ use super::Trouble;
 use super::locks::Locks;
 
 /// A store's format version is the number of these that it has had applied.
-const MIGRATIONS: &[&str] = &[include_str!("1-runs.sql")];
+pub(super) const MIGRATIONS: &[&str] = &[include_str!("1-runs.sql"), include_str!("2-format-2.sql")];
 
 /// "WSTP", which marks the file as ours.
 const APPLICATION_ID: i32 = 0x5753_5450;
+
+/// How long a connection waits for a lock that another holds.
+pub(super) const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Makes an empty file that only its user can read, unless there is one. SQLite's side files take after it.
 pub(super) fn create_private(path: &Path) -> io::Result<()> {
@@ -30,9 +33,16 @@ pub(super) fn create_private(path: &Path) -> io::Result<()> {
     }
 }
 
+/// Opens or makes the private file whose name is the database's with this suffix.
+pub(super) fn side_file(database: &Path, suffix: &str) -> io::Result<File> {
+    let mut path = database.as_os_str().to_owned();
+    path.push(suffix);
+    File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)
+}
+
 pub(super) fn connect(path: &Path) -> Result<Connection, Trouble> {
     let db = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
-    db.busy_timeout(Duration::from_secs(30))?;
+    db.busy_timeout(BUSY_TIMEOUT)?;
     db.set_prepared_statement_cache_capacity(64);
     Ok(db)
 }

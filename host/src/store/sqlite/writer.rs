@@ -4,13 +4,14 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use rusqlite::{Connection, OptionalExtension, params};
+use rusqlite::Connection;
 use tokio::sync::oneshot;
 
-use super::reader::{self, Unused};
-use super::{Trouble, segment_key};
-use crate::Workflow;
-use crate::store::{Change, Commit};
+use super::open::BUSY_TIMEOUT;
+use super::reader::Unused;
+use super::reserve::Reserve;
+use super::{Trouble, erase, statements};
+use crate::store::{Change, Commit, Committed, Row};
 
 /// Past this, a transaction would keep other processes waiting for too long.
 const MAX_BATCH: usize = 1024;
@@ -20,35 +21,68 @@ const MAX_BATCH: usize = 1024;
 const PAUSE_PER_CALLER: Duration = Duration::from_micros(35);
 const LONGEST_PAUSE: Duration = Duration::from_millis(1);
 
+/// How long a checkpoint that is to make room waits for readers.
+const CHECKPOINT_PATIENCE: Duration = Duration::from_millis(200);
+
 pub(super) enum Write {
     Commit(Box<Commit>),
+    Reschedule(Box<Row>),
     Update(Vec<Change>),
     Delete(Arc<str>),
-    CollectGarbage(Unused),
+    DropVersions(Unused),
+    EraseGarbage,
+    Vacuum,
 }
 
-/// False for a write whose condition was not met, and which changed nothing.
-type Written = Result<bool, Arc<Trouble>>;
+#[derive(Clone, Copy)]
+pub(super) struct Written {
+    pub(super) outcome: Committed,
+    /// How many bytes it erased.
+    pub(super) erased: usize,
+}
+
+impl Write {
+    /// Whether it is done to free space, and so may use up the reserve.
+    fn frees_space(&self) -> bool {
+        !matches!(self, Self::Commit(_) | Self::Reschedule(_) | Self::Update(_))
+    }
+
+    fn apply(&self, db: &Connection) -> rusqlite::Result<Written> {
+        let mut written = Written { outcome: Committed::Done, erased: 0 };
+        match self {
+            Self::Commit(commit) => written.outcome = statements::commit(db, commit)?,
+            Self::Reschedule(row) => statements::reschedule(db, row)?,
+            Self::Update(changes) => written.outcome = statements::update(db, changes)?,
+            Self::Delete(run) => written.erased = erase::run(db, run)?,
+            Self::DropVersions(unused) => erase::versions(db, unused)?,
+            Self::EraseGarbage => written.erased = erase::garbage(db)?,
+            Self::Vacuum => written.erased = erase::vacuum(db)?,
+        }
+        Ok(written)
+    }
+}
+
+type Request = (Write, oneshot::Sender<Result<Written, Trouble>>);
 
 enum Job {
-    Write(Write, oneshot::Sender<Written>),
+    Write(Request),
     Close(oneshot::Sender<()>),
 }
 
 pub(super) struct Writer(mpsc::Sender<Job>);
 
 impl Writer {
-    pub(super) fn start(db: Connection) -> std::io::Result<Self> {
+    pub(super) fn start(db: Connection, reserve: Reserve) -> std::io::Result<Self> {
         let (sender, jobs) = mpsc::channel();
-        thread::Builder::new().name("wasmstep-sqlite".into()).spawn(move || serve(db, &jobs))?;
+        thread::Builder::new().name("wasmstep-sqlite".into()).spawn(move || Session { db, reserve }.serve(&jobs))?;
         Ok(Self(sender))
     }
 
-    pub(super) async fn write(&self, write: Write) -> Written {
+    pub(super) async fn write(&self, write: Write) -> Result<Written, Trouble> {
         let (reply, written) = oneshot::channel();
         // If the thread is gone, the reply's sender is dropped with the job.
-        let _ = self.0.send(Job::Write(write, reply));
-        written.await.unwrap_or_else(|_| Err(Arc::new(Trouble::Closed)))
+        let _ = self.0.send(Job::Write((write, reply)));
+        written.await.unwrap_or(Err(Trouble::Closed))
     }
 
     pub(super) async fn close(&self) {
@@ -58,216 +92,106 @@ impl Writer {
     }
 }
 
-fn serve(db: Connection, jobs: &mpsc::Receiver<Job>) {
-    let mut closing = None;
-    while closing.is_none()
-        && let Ok(first) = jobs.recv()
-    {
-        // Jobs that come while earlier ones are being written still join the transaction.
-        let mut batch = std::iter::once(first).chain(jobs.try_iter()).take(MAX_BATCH).map_while(|job| match job {
-            Job::Write(write, reply) => Some((write, reply)),
-            Job::Close(reply) => {
-                closing = Some(reply);
-                None
-            }
-        });
-        let Some(first) = batch.next() else { continue };
-        let mut replies = Vec::new();
-        let outcome = transact(&db, std::iter::once(first).chain(batch), &mut replies).map_err(Arc::new);
-        if !db.is_autocommit() {
-            let _ = db.execute_batch("ROLLBACK");
-        }
-        let callers = replies.len() as u32;
-        for (reply, was_written) in replies {
-            let _ = reply.send(outcome.clone().map(|()| was_written));
-        }
-        if callers > 2 {
-            thread::sleep((PAUSE_PER_CALLER * callers).min(LONGEST_PAUSE));
-        }
-    }
-    drop(db);
-    drop(closing);
+/// What the writing thread owns.
+struct Session {
+    db: Connection,
+    reserve: Reserve,
 }
 
-fn transact(
-    db: &Connection,
-    batch: impl Iterator<Item = (Write, oneshot::Sender<Written>)>,
-    replies: &mut Vec<(oneshot::Sender<Written>, bool)>,
-) -> Result<(), Trouble> {
-    for (write, reply) in batch {
-        let begin = || db.prepare_cached("BEGIN IMMEDIATE")?.execute([]).map(drop);
-        let written = if replies.is_empty() { begin() } else { Ok(()) }.and_then(|()| apply(db, &write));
-        replies.push((reply, written == Ok(true)));
-        written?;
-    }
-    db.prepare_cached("COMMIT")?.execute([])?;
-    Ok(())
-}
-
-fn apply(db: &Connection, write: &Write) -> rusqlite::Result<bool> {
-    match write {
-        Write::Commit(commit) => append(db, commit),
-        Write::Update(changes) => update(db, changes),
-        Write::Delete(run) => delete(db, run).map(|()| true),
-        Write::CollectGarbage(unused) => collect_garbage(db, unused).map(|()| true),
-    }
-}
-
-fn append(db: &Connection, commit: &Commit) -> rusqlite::Result<bool> {
-    let Some(position) = write_row(db, commit)? else { return Ok(false) };
-    let later_segment = (commit.segments_before > 0).then_some((commit.segments_before, &commit.segment));
-    for (number, bytes) in later_segment.into_iter().chain(commit.checkpoint.iter().map(|bytes| (0, bytes))) {
-        let insert = "INSERT OR REPLACE INTO segments (key, bytes) VALUES (?, ?)";
-        db.prepare_cached(insert)?.execute(params![segment_key(position, number), &bytes[..]])?;
-    }
-    for (name, bytes) in &commit.chunks {
-        let insert = "INSERT OR IGNORE INTO chunks (run, name, bytes) VALUES (?, ?, ?)";
-        db.prepare_cached(insert)?.execute(params![position, name.0, &bytes[..]])?;
-    }
-    if let Some(workflow) = &commit.workflow {
-        store_version(db, workflow)?;
-    }
-    update(db, &commit.changes)
-}
-
-/// Returns the run's position, unless its journal is not as long as the commit expects.
-fn write_row(db: &Connection, commit: &Commit) -> rusqlite::Result<Option<i64>> {
-    let (row, length) = (&commit.row, commit.segments_before + 1);
-    let (status, checkpointed) = (row.status.to_string(), commit.checkpoint.as_ref().map(|_| length));
-    let (wake_at, updated_at) = (row.wake_at.map(|at| at as i64), row.updated_at as i64);
-    if commit.segments_before == 0 {
-        let mut insert = db.prepare_cached(
-            "INSERT OR IGNORE INTO runs
-               (id, workflow, version, tenant, status, waiting, wake_at, updated_at, length, checkpointed, first_segment)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, 1, ?, ?)",
-        )?;
-        let (id, segment, checkpointed) = (&row.run, &commit.segment[..], checkpointed.unwrap_or(0));
-        let inserted = insert.execute(params![
-            id,
-            row.workflow,
-            row.version.0,
-            row.tenant,
-            status,
-            row.waiting,
-            wake_at,
-            updated_at,
-            checkpointed,
-            segment
-        ])?;
-        return Ok((inserted == 1).then(|| db.last_insert_rowid()));
-    }
-    let mut find = db.prepare_cached("SELECT position FROM runs WHERE id = ? AND length = ?")?;
-    let position = find.query_row(params![row.run, commit.segments_before], |found| found.get(0)).optional()?;
-    let mut update = db.prepare_cached(
-        "UPDATE runs SET status = ?, waiting = ?, wake_at = ?, updated_at = ?, length = ?,
-           checkpointed = coalesce(?, checkpointed)
-         WHERE position = ?",
-    )?;
-    update.execute(params![status, row.waiting, wake_at, updated_at, length, checkpointed, position])?;
-    Ok(position)
-}
-
-fn store_version(db: &Connection, workflow: &Workflow) -> rusqlite::Result<()> {
-    let version = workflow.version().0;
-    if db.prepare_cached("SELECT 1 FROM version_blobs WHERE version = ?")?.exists([version])? {
-        return Ok(());
-    }
-    for (name, bytes) in workflow.blobs() {
-        db.prepare_cached("INSERT INTO version_blobs (version, name) VALUES (?, ?)")?.execute([version, name.0])?;
-        if !db.prepare_cached("SELECT 1 FROM blobs WHERE name = ?")?.exists([name.0])? {
-            db.prepare_cached("INSERT INTO blobs (name, bytes) VALUES (?, ?)")?.execute(params![name.0, &bytes[..]])?;
-        }
-    }
-    Ok(())
-}
-
-fn update(db: &Connection, changes: &[Change]) -> rusqlite::Result<bool> {
-    for change in changes {
-        if let Some(expected) = &change.expected
-            && reader::entry(db, &change.key)? != *expected
+impl Session {
+    fn serve(self, jobs: &mpsc::Receiver<Job>) {
+        let mut closing = None;
+        while closing.is_none()
+            && let Ok(first) = jobs.recv()
         {
-            return Ok(false);
+            let mut waiting = std::iter::once(first).chain(jobs.try_iter()).map_while(|job| match job {
+                Job::Write(request) => Some(request),
+                Job::Close(reply) => {
+                    closing = Some(reply);
+                    None
+                }
+            });
+            let Some(first) = waiting.next() else { continue };
+            let callers = self.write(vec![first], &mut waiting) as u32;
+            if callers > 2 {
+                thread::sleep((PAUSE_PER_CALLER * callers).min(LONGEST_PAUSE));
+            }
         }
+        let Self { db, reserve } = self;
+        reserve.close(db);
+        drop(closing);
     }
-    for Change { key, value, pins, .. } in changes {
-        let Some(value) = value else {
-            db.prepare_cached("DELETE FROM entries WHERE key = ?")?.execute([key])?;
-            continue;
-        };
-        if let Some(workflow) = pins {
-            store_version(db, workflow)?;
+
+    /// Writes `batch` and what joins it from `waiting`. Returns how many callers it has replied to.
+    fn write(&self, mut batch: Vec<Request>, waiting: &mut dyn Iterator<Item = Request>) -> usize {
+        let mut outcomes = self.transact(&mut batch, waiting);
+        if batch.len() == 1 && outcomes.as_ref().is_err_and(Trouble::may_be_full_disk) {
+            self.make_room();
+            outcomes = self.transact(&mut batch, &mut std::iter::empty());
+            // A write that is too large must not keep the room that it took from smaller ones.
+            if outcomes.is_err() {
+                self.make_room();
+                let _ = self.reserve.fill(&self.db);
+            }
         }
-        let mut put = db.prepare_cached("INSERT OR REPLACE INTO entries (key, pins, value) VALUES (?, ?, ?)")?;
-        put.execute(params![key, pins.as_ref().map(|workflow| workflow.version().0), &value[..]])?;
-    }
-    Ok(true)
-}
-
-fn delete(db: &Connection, run: &str) -> rusqlite::Result<()> {
-    let mut delete = db.prepare_cached("DELETE FROM runs WHERE id = ? RETURNING position")?;
-    let Some(position) = delete.query_row([run], |row| row.get(0)).optional()? else { return Ok(()) };
-    let keys = [segment_key(position, 0), segment_key(position + 1, 0)];
-    db.prepare_cached("DELETE FROM segments WHERE key >= ? AND key < ?")?.execute(keys)?;
-    db.prepare_cached("DELETE FROM chunks WHERE run = ?")?.execute([position])?;
-    Ok(())
-}
-
-fn collect_garbage(db: &Connection, Unused { versions, newest }: &Unused) -> rusqlite::Result<()> {
-    let mut is_there = db.prepare_cached("SELECT 1 FROM runs WHERE position = ? AND first_segment = ?")?;
-    let seen = match newest {
-        Some((position, segment)) if is_there.exists(params![position, segment])? => *position,
-        _ => 0,
-    };
-    let mut versions = versions.clone();
-    reader::strike_used(db, &mut versions, seen)?;
-    if !versions.is_empty() {
-        let pinned = "SELECT pins FROM entries WHERE pins IS NOT NULL";
-        for version in db.prepare_cached(pinned)?.query_map([], |found| found.get::<_, [u8; 32]>(0))? {
-            versions.remove(&version?);
+        let callers = batch.len();
+        match outcomes {
+            Ok(outcomes) => {
+                for ((write, reply), written) in batch.into_iter().zip(outcomes) {
+                    if matches!(write, Write::Vacuum) && written.erased < erase::STEP {
+                        self.checkpoint("PASSIVE");
+                        let _ = self.reserve.fill(&self.db);
+                    }
+                    drop(reply.send(Ok(written)));
+                }
+            }
+            Err(trouble) if callers == 1 => drop(batch.remove(0).1.send(Err(trouble))),
+            // One write that cannot be made must not fail the others.
+            Err(_) => batch.into_iter().for_each(|request| _ = self.write(vec![request], &mut std::iter::empty())),
         }
-        let mut delete = db.prepare_cached("DELETE FROM version_blobs WHERE version = ?")?;
-        versions.iter().try_for_each(|version| delete.execute([version]).map(drop))?;
-        db.execute("DELETE FROM blobs WHERE name NOT IN (SELECT name FROM version_blobs)", [])?;
+        callers
     }
-    // Each step of this gives one free page back to the file system.
-    db.prepare("PRAGMA incremental_vacuum")?.query_map([], |_| Ok(()))?.collect()
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_version_that_comes_into_use_while_garbage_is_sought_stays() {
-        let db = Connection::open_in_memory().unwrap();
-        db.execute_batch(include_str!("1-runs.sql")).unwrap();
-        let start = |id: &str, version: u8| {
-            let insert = "INSERT INTO runs VALUES (NULL, ?1, 'w', ?2, NULL, 'success', 0, NULL, 0, 1, 0, ?3)";
-            db.execute(insert, params![id, [version; 32], id.as_bytes()]).unwrap();
+    /// Makes all the writes, or none. Those that come while earlier ones are being applied still join `batch`.
+    fn transact(
+        &self,
+        batch: &mut Vec<Request>,
+        waiting: &mut dyn Iterator<Item = Request>,
+    ) -> Result<Vec<Written>, Trouble> {
+        let mut transaction = || {
+            self.db.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
+            let (mut outcomes, mut erased) = (Vec::new(), 0);
+            while let Some((write, _)) = batch.get(outcomes.len()) {
+                let written = write.apply(&self.db)?;
+                erased += written.erased;
+                outcomes.push(written);
+                if batch.len() < MAX_BATCH && erased < erase::STEP {
+                    batch.extend(waiting.next());
+                }
+            }
+            if !batch.iter().all(|(write, _)| write.frees_space()) {
+                self.reserve.fill(&self.db)?;
+            }
+            self.db.prepare_cached("COMMIT")?.execute([])?;
+            Ok(outcomes)
         };
-        let kept = || {
-            let mut query = db.prepare("SELECT version FROM version_blobs").unwrap();
-            query
-                .query_map([], |found| found.get(0))
-                .unwrap()
-                .map(|it| it.map(|[first, ..]: [u8; 32]| first).unwrap())
-                .collect::<Vec<_>>()
-        };
-        let store = |version: u8| db.execute("INSERT INTO version_blobs VALUES (?1, ?1)", [[version; 32]]).unwrap();
-        (1..=4).for_each(|version| _ = store(version));
-        start("old", 1);
+        let outcomes = transaction();
+        if !self.db.is_autocommit() {
+            let _ = self.db.execute_batch("ROLLBACK");
+        }
+        outcomes
+    }
 
-        let unused = reader::unused_versions(&db).unwrap();
-        start("new", 2);
-        db.execute("INSERT INTO entries VALUES ('deployed', ?, x'')", [[3_u8; 32]]).unwrap();
-        collect_garbage(&db, &unused).unwrap();
-        assert_eq!(kept(), [1, 2, 3]);
+    /// Gives the disk back the reserve, and the log once the database has taken it in.
+    fn make_room(&self) {
+        self.reserve.release();
+        self.checkpoint("TRUNCATE");
+    }
 
-        store(5);
-        let unused = reader::unused_versions(&db).unwrap();
-        delete(&db, "new").unwrap();
-        start("in its place", 5);
-        collect_garbage(&db, &unused).unwrap();
-        assert_eq!(kept(), [1, 2, 3, 5]);
+    /// A checkpoint that fails loses nothing, and the write that needed its room reports the trouble.
+    fn checkpoint(&self, mode: &str) {
+        let _ = self.db.busy_timeout(CHECKPOINT_PATIENCE);
+        let _ = self.db.pragma_update(None, "wal_checkpoint", mode);
+        let _ = self.db.busy_timeout(BUSY_TIMEOUT);
     }
 }

@@ -1,0 +1,42 @@
+-- Format 1's runs wait here to be converted. A converted run keeps its position, and so its chunks.
+DROP INDEX runs_by_status;
+DROP INDEX runs_by_workflow;
+DROP INDEX runs_by_tenant;
+DROP INDEX runs_by_wake;
+ALTER TABLE runs RENAME TO format1_runs;
+ALTER TABLE segments RENAME TO format1_segments;
+
+CREATE TABLE runs (
+  position   INTEGER PRIMARY KEY,
+  id         TEXT NOT NULL UNIQUE,
+  workflow   TEXT NOT NULL,
+  version    BLOB NOT NULL,
+  tenant     TEXT,
+  status     TEXT NOT NULL,
+  waiting    INTEGER NOT NULL,
+  wake_at    INTEGER,
+  queue      TEXT,
+  blocked    TEXT,
+  retried_by TEXT,
+  nonce      INTEGER NOT NULL,
+  started_at INTEGER NOT NULL,
+  updated_at INTEGER NOT NULL,
+  -- How many segments have been appended, and the number of the last snapshot among them.
+  length     INTEGER NOT NULL,
+  snapshot_number INTEGER NOT NULL,
+  -- Null if the snapshot is in `segments`. Keeping a small one here saves a short run a page write.
+  snapshot   BLOB
+) STRICT;
+
+CREATE INDEX runs_by_status ON runs (status);
+CREATE INDEX runs_by_workflow ON runs (workflow, status);
+CREATE INDEX runs_by_tenant ON runs (tenant, status) WHERE tenant IS NOT NULL;
+CREATE INDEX runs_by_queue ON runs (queue, wake_at) WHERE queue IS NOT NULL;
+
+-- The key is the run's position times 2^28, plus the segment's number counted from the last snapshot.
+CREATE TABLE segments (key INTEGER PRIMARY KEY, bytes BLOB NOT NULL) STRICT;
+
+CREATE TABLE pages (run INTEGER NOT NULL, number INTEGER NOT NULL, bytes BLOB NOT NULL, UNIQUE (run, number)) STRICT;
+
+-- Deleted runs whose segments, pages and chunks are still being erased. No new run takes such a position.
+CREATE TABLE deleted_runs (position INTEGER PRIMARY KEY, id TEXT NOT NULL) STRICT;

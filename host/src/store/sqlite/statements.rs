@@ -1,0 +1,174 @@
+//! Writing runs and entries. Each function checks its conditions first, so one that refuses has changed nothing.
+
+use rusqlite::{Connection, OptionalExtension, Result, params};
+
+use super::{reader, segment_key};
+use crate::Workflow;
+use crate::store::{Change, Commit, Committed, Row, bigint, change};
+
+/// What a commit has to know of the run that it finds.
+struct Found {
+    position: i64,
+    length: u32,
+    snapshot_number: u32,
+    /// Whether any of the journal is outside the row.
+    has_segments: bool,
+}
+
+pub(super) fn commit(db: &Connection, commit: &Commit) -> Result<Committed> {
+    let found = find(db, &commit.row.run)?;
+    if found.as_ref().map_or(0, |found| found.length) != commit.segments_before {
+        return Ok(if is_written(db, commit)? { Committed::Done } else { Committed::Lost });
+    }
+    if let Some(other) = &commit.retries
+        && !db.prepare_cached("SELECT 1 FROM runs WHERE id = ? AND retried_by IS NULL")?.exists([other])?
+    {
+        return Ok(Committed::NotRetried);
+    }
+    if update(db, &commit.changes)? == Committed::Unmet {
+        return Ok(Committed::Unmet);
+    }
+    let (position, offset) = match found {
+        Some(found) => (found.position, update_row(db, commit, &found)?),
+        None => (insert_row(db, commit)?, 0),
+    };
+    if !commit.is_inline() {
+        let insert = "INSERT INTO segments (key, bytes) VALUES (?, ?)";
+        db.prepare_cached(insert)?.execute(params![segment_key(position, offset), &commit.segment[..]])?;
+    }
+    for (number, bytes) in &commit.pages {
+        let insert = "INSERT OR REPLACE INTO pages (run, number, bytes) VALUES (?, ?, ?)";
+        db.prepare_cached(insert)?.execute(params![position, bigint(*number), &bytes[..]])?;
+    }
+    for (name, bytes) in &commit.chunks {
+        let insert = "INSERT OR IGNORE INTO chunks (run, name, bytes) VALUES (?, ?, ?)";
+        db.prepare_cached(insert)?.execute(params![position, name.0, &bytes[..]])?;
+    }
+    if let Some(other) = &commit.retries {
+        db.prepare_cached("UPDATE runs SET retried_by = ? WHERE id = ?")?.execute([&commit.row.run, other])?;
+    }
+    if let Some(workflow) = &commit.workflow {
+        store_version(db, workflow)?;
+    }
+    Ok(Committed::Done)
+}
+
+fn find(db: &Connection, run: &str) -> Result<Option<Found>> {
+    let mut query = db.prepare_cached(
+        "SELECT position, length, snapshot_number, snapshot IS NULL OR length > snapshot_number + 1
+         FROM runs WHERE id = ?",
+    )?;
+    let found = query.query_row([run], |found| found.try_into()).optional()?;
+    Ok(found.map(|(position, length, snapshot_number, has_segments)| Found {
+        position,
+        length,
+        snapshot_number,
+        has_segments,
+    }))
+}
+
+/// Whether the run's last commit was this one.
+fn is_written(db: &Connection, Commit { row, segments_before, segment, .. }: &Commit) -> Result<bool> {
+    Ok(reader::run(db, &row.run, *segments_before)?.is_some_and(|stored| {
+        (stored.length, stored.row.nonce, stored.segments.last()) == (segments_before + 1, row.nonce, Some(segment))
+    }))
+}
+
+fn blocked(row: &Row) -> Option<String> {
+    row.blocked.as_ref().and_then(|blocked| serde_json::to_string(blocked).ok())
+}
+
+/// Returns the new run's position.
+fn insert_row(db: &Connection, commit @ Commit { row, .. }: &Commit) -> Result<i64> {
+    // While no deleted run is being erased the position is null, for which SQLite takes the next.
+    let mut insert = db.prepare_cached(
+        "INSERT INTO runs (position, id, workflow, version, tenant, status, waiting, wake_at, queue, blocked, retried_by,
+                           nonce, started_at, updated_at, length, snapshot_number, snapshot)
+         VALUES ((SELECT max(position, (SELECT coalesce(max(position), 0) FROM runs)) + 1
+                  FROM deleted_runs ORDER BY position DESC LIMIT 1),
+                 ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1, 0, ?)",
+    )?;
+    insert.insert(params![
+        row.run,
+        row.workflow,
+        row.version.0,
+        row.tenant,
+        row.status.to_string(),
+        row.waiting,
+        row.wake_at.map(bigint),
+        row.queue,
+        blocked(row),
+        row.retried_by,
+        row.nonce as i64,
+        bigint(row.started_at),
+        bigint(row.updated_at),
+        commit.is_inline().then_some(&commit.segment[..]),
+    ])
+}
+
+/// Returns the new segment's number, counted from the last snapshot.
+fn update_row(db: &Connection, commit @ Commit { row, .. }: &Commit, found: &Found) -> Result<u32> {
+    let snapshot_number = if commit.is_snapshot { found.length } else { found.snapshot_number };
+    if commit.is_snapshot && found.has_segments {
+        let keys = [segment_key(found.position, 0), segment_key(found.position + 1, 0)];
+        db.prepare_cached("DELETE FROM segments WHERE key >= ? AND key < ?")?.execute(keys)?;
+    }
+    let mut update = db.prepare_cached(
+        "UPDATE runs SET status = ?, waiting = ?, wake_at = ?, queue = ?, blocked = ?, updated_at = ?,
+           length = length + 1, snapshot_number = ?, snapshot = iif(?, ?, snapshot)
+         WHERE position = ?",
+    )?;
+    update.execute(params![
+        row.status.to_string(),
+        row.waiting,
+        row.wake_at.map(bigint),
+        row.queue,
+        blocked(row),
+        bigint(row.updated_at),
+        snapshot_number,
+        commit.is_snapshot,
+        commit.is_inline().then_some(&commit.segment[..]),
+        found.position,
+    ])?;
+    Ok(found.length - snapshot_number)
+}
+
+pub(super) fn reschedule(db: &Connection, row: &Row) -> Result<()> {
+    let mut update = db.prepare_cached("UPDATE runs SET wake_at = ?, queue = ?, blocked = ? WHERE id = ?")?;
+    update.execute(params![row.wake_at.map(bigint), row.queue, blocked(row), row.run]).map(drop)
+}
+
+fn store_version(db: &Connection, workflow: &Workflow) -> Result<()> {
+    let version = workflow.version().0;
+    if db.prepare_cached("SELECT 1 FROM version_blobs WHERE version = ?")?.exists([version])? {
+        return Ok(());
+    }
+    for (name, bytes) in workflow.blobs() {
+        db.prepare_cached("INSERT INTO version_blobs (version, name) VALUES (?, ?)")?.execute([version, name.0])?;
+        if !db.prepare_cached("SELECT 1 FROM blobs WHERE name = ?")?.exists([name.0])? {
+            db.prepare_cached("INSERT INTO blobs (name, bytes) VALUES (?, ?)")?.execute(params![name.0, &bytes[..]])?;
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn update(db: &Connection, changes: &[Change]) -> Result<Committed> {
+    let get = |key: &str| reader::entry(db, key);
+    if !change::are_met(changes, get)? {
+        return Ok(Committed::Unmet);
+    }
+    for change @ Change { key, pins, .. } in changes {
+        let Some(value) = change.new_value(get)? else {
+            db.prepare_cached("DELETE FROM entries WHERE key = ?")?.execute([key])?;
+            continue;
+        };
+        if let Some(workflow) = pins {
+            store_version(db, workflow)?;
+        }
+        let mut put = db.prepare_cached(
+            "INSERT INTO entries (key, pins, value) VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET pins = ?2, value = ?3",
+        )?;
+        put.execute(params![key, pins.as_ref().map(|workflow| workflow.version().0), &value[..]])?;
+    }
+    Ok(Committed::Done)
+}
