@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::try_join_all;
+use futures::future::join_all;
 use futures::{StreamExt, stream};
 use tokio::time::{Instant, sleep};
 
@@ -12,8 +12,11 @@ use crate::engine::POLL;
 use crate::store::{Row, read_row};
 use crate::{Error, ErrorCode, Filter, Result, Run, Status, clock};
 
-/// How many runs are recovered or deleted at once.
+/// How many runs are recovered at once.
 const BATCH: usize = 512;
+
+/// Runs' commits wait behind these deletes, so they are few.
+const DELETES_AT_ONCE: usize = 128;
 
 /// How long a delete waits for the owner of a run that is not running to let go of it.
 const DELETE_PATIENCE: Duration = Duration::from_secs(20);
@@ -88,14 +91,15 @@ impl Host {
             return Err(ErrorCode::RunActive.because("running runs cannot be pruned; cancel them first"));
         }
         let before = (clock::now() + 1).saturating_sub(clock::millis(age));
-        let mut deleted = 0;
+        let mut deleted = Vec::new();
         for status in Status::ALL.into_iter().filter(|it| status.map_or(it.is_finished(), |only| only == *it)) {
             let filter = Filter { status: Some(status), updated_before: Some(before), ..Filter::default() };
-            deleted += self.delete_all(filter, |row| row.status == status && row.updated_at < before).await?;
+            deleted.push(self.delete_all(filter, |row| row.status == status && row.updated_at < before).await);
         }
+        // Even if a run could not be deleted, this gives back the room of those that were.
         self.engine.store.collect_garbage().await?;
         self.engine.tenants.sweep_all().await?;
-        Ok(deleted)
+        deleted.into_iter().sum()
     }
 
     /// Prunes finished runs as they pass `age`, until the host is drained.
@@ -111,8 +115,9 @@ impl Host {
     }
 
     /// Deletes the runs that a filter lists, where they have no owner and their row still passes.
+    /// One that fails, perhaps as too large for a full disk, keeps no other from being deleted.
     pub(crate) async fn delete_all(&self, filter: Filter, passes: impl Fn(&Row) -> bool + Sync) -> Result<u64> {
-        let (mut filter, mut deleted, passes) = (Filter { limit: BATCH, ..filter }, 0, &passes);
+        let (mut filter, mut deleted, passes) = (Filter { limit: DELETES_AT_ONCE, ..filter }, Ok(0), &passes);
         while let Some(rows) = filter.next_page(&*self.engine.store).await? {
             let delete = |row: Row| async move {
                 match self.engine.delete_if(&row.run, passes).await {
@@ -120,8 +125,8 @@ impl Host {
                     other => other.map(|deleted| u64::from(deleted == Some(true))),
                 }
             };
-            deleted += try_join_all(rows.into_iter().map(delete)).await?.into_iter().sum::<u64>();
+            deleted = std::iter::once(deleted).chain(join_all(rows.into_iter().map(delete)).await).sum();
         }
-        Ok(deleted)
+        deleted
     }
 }
