@@ -68,7 +68,7 @@ async fn share_a_quota<S: Store>(connect: impl AsyncFn() -> S) {
         let store = connect().await;
         hosts.push(Platform::on(builder(store), instant(), json!({ "limits": { "runsPerDay": QUOTA } })).await);
     }
-    // This one goes quiet with most of its share unused.
+    // This one goes quiet, and learns that the quota is spent only from its next start.
     hosts[0].run(json!({})).await;
     let accepted = AtomicUsize::new(1);
     let until_refused = async |platform: &Platform| loop {

@@ -5,35 +5,32 @@
 //! | Key | Holds |
 //! |---|---|
 //! | `tenant/NAME` | its [`record`]: settings, live plugins and sealed secrets |
-//! | `tenant-data/NAME/EPOCH/…` | its [`plugins`], its [`ledger`] and its [`log`] |
+//! | `tenant-data/NAME/EPOCH/…` | its [`plugins`], its [`usage`] and its [`log`] |
 //! | `tenants-stamp` | a value that changes with any record, so that hosts know when their copies are stale |
-//! | `tenants-recall/NAME` | a host's call for the others' [`shares`] of the day's runs |
 
-mod ledger;
+pub(crate) mod format1;
 mod log;
 mod plugins;
 mod record;
 mod registry;
 mod settings;
-mod shares;
 #[cfg(test)]
 mod tests;
 mod turns;
+mod usage;
 mod vault;
 
 use crate::sandbox::size;
 use crate::workflow::units::{MAX_ID, is_id, quoted};
 use crate::{Error, ErrorCode, Result};
 
-pub(crate) use ledger::Spent;
-pub use ledger::{DayUsage, Usage};
 pub(crate) use log::Lines;
 pub use log::{LogEntry, LogKind};
 pub(crate) use plugins::Upload;
 pub use plugins::{Plugin, PluginInfo, PluginKind};
 pub(crate) use registry::{Account, FRESH, Tenant, Tenants};
 pub use settings::{Quotas, TenantInfo, TenantSettings};
-pub(crate) use shares::Ticket;
+pub use usage::{DayUsage, Usage};
 #[cfg(feature = "cli")]
 pub(crate) use vault::KEY_FILE;
 pub(crate) use vault::{KeySource, Vault};

@@ -1,7 +1,7 @@
 //! This host's copies of the tenants, and the upkeep that it does for them in the background.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Once, Weak};
 use std::time::Duration;
 
@@ -10,11 +10,10 @@ use futures::future::join_all;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::ledger::CpuToday;
 use super::plugins::{self, Shelf};
 use super::record::Record;
-use super::shares::{Presence, Purse};
 use super::turns::Turns;
+use super::usage::Today;
 use super::{TenantSettings, Vault, check_name, no_such_tenant};
 use crate::sandbox::Sandbox;
 use crate::store::{Change, Store, decode, encode};
@@ -39,9 +38,8 @@ pub(crate) struct Tenants {
     pub(super) store: Arc<dyn Store>,
     pub(super) vault: Vault,
     pub(super) sandbox: Sandbox,
-    pub(super) presence: Presence,
     copies: Mutex<Copies>,
-    /// The accounts that have gathered enough receipts or log text to be tidied.
+    /// The accounts that have gathered enough log text to be trimmed.
     untidy: Mutex<HashMap<Arc<str>, Arc<Account>>>,
     upkeep: Once,
     /// Held during a round of upkeep. True once there are to be no more.
@@ -75,10 +73,7 @@ pub(crate) struct Account {
     /// How many of its runs this host is driving.
     pub(crate) active: AtomicUsize,
     pub(super) shelf: Shelf,
-    pub(super) purse: tokio::sync::Mutex<Purse>,
-    /// Starts that were admitted, and may not be on disk yet.
-    pub(super) tickets: AtomicU64,
-    pub(super) cpu_today: Mutex<CpuToday>,
+    pub(super) today: Mutex<Today>,
     is_sweeping: AtomicBool,
 }
 
@@ -118,7 +113,6 @@ impl Tenants {
             store,
             vault,
             sandbox,
-            presence: Presence::default(),
             copies: Mutex::default(),
             untidy: Mutex::default(),
             upkeep: Once::new(),
@@ -166,10 +160,6 @@ impl Tenants {
         };
         tenants.insert(tenant.account.name.clone(), (generation, tenant.clone()));
         Ok(Some(tenant))
-    }
-
-    pub(super) fn account(&self, name: &str) -> Option<Arc<Account>> {
-        self.copies.lock().tenants.get(name).map(|(_, tenant)| tenant.account.clone())
     }
 
     /// Replaces the record that was read as `old`, unless it has changed since.
@@ -239,7 +229,7 @@ impl Tenants {
         if let Some(tenant) = self.read(&account.name).await?.filter(|it| it.record.epoch == account.epoch) {
             let record = Change::remove(record_key(&account.name)).expecting(Some(tenant.stored.clone()));
             let deleted = Change::put(format!("{DELETED}{}", account.epoch), Bytes::new());
-            self.store.update(vec![record, deleted, account.recall(false), Change::stamp(STAMP)]).await?;
+            self.store.update(vec![record, deleted, Change::stamp(STAMP)]).await?;
         }
         self.read(&account.name).await?;
         self.purge_deleted().await
@@ -281,7 +271,6 @@ impl Tenants {
         let last_round = async {
             if !std::mem::replace(&mut *self.closed.lock().await, true) {
                 self.tidy().await.unwrap_or_else(complain);
-                self.presence.give_up(&*self.store).await;
             }
         };
         // A store that is out of reach must not keep the host from leaving.
@@ -300,15 +289,13 @@ impl Tenants {
         if has_changed {
             self.begin_purge();
         }
-        self.answer_recalls().await?;
         self.begin_sweeps();
         self.tidy().await
     }
 
     async fn tidy(&self) -> Result<()> {
         let untidy = std::mem::take(&mut *self.untidy.lock());
-        let tidy = async |account: Arc<Account>| self.fold(&account).await.and(self.trim_log(&account).await);
-        join_all(untidy.into_values().map(tidy)).await.into_iter().collect()
+        join_all(untidy.values().map(|account| self.trim_log(account))).await.into_iter().collect()
     }
 
     fn begin_sweeps(self: &Arc<Self>) {

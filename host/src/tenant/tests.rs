@@ -1,6 +1,9 @@
-//! What takes too long to be seen from outside: freeing old versions.
+//! What cannot be seen from outside in a test's time: freeing old versions, and usage over many days.
 
-use crate::{Host, Json, MemoryStore, Plugin, PluginKind, Source, Status, TenantSettings};
+use serde_json::json;
+
+use crate::store::Change;
+use crate::{ErrorCode, Host, Json, MemoryStore, Plugin, PluginKind, Quotas, Source, Status, TenantSettings};
 
 #[tokio::test]
 async fn an_old_version_goes_once_no_unfinished_run_has_it() {
@@ -29,4 +32,49 @@ async fn an_old_version_goes_once_no_unfinished_run_has_it() {
     assert_eq!(kept_after(0).await, [2, 1]);
     host.delete(&runs[1]).await.unwrap();
     assert_eq!(kept_after(0).await, [1, 0]);
+}
+
+#[tokio::test]
+async fn a_refused_start_has_the_next_refused_before_it_begins() {
+    let host = Host::builder(MemoryStore::new()).build();
+    let limits = Quotas { runs_per_day: Some(1), ..Quotas::default() };
+    host.tenant("acme").put(TenantSettings { limits, ..TenantSettings::default() }).await.unwrap();
+    let (tenants, store) = (&host.engine.tenants, host.store());
+    let acme = tenants.open("acme").await.unwrap();
+    tenants.admit(&acme).await.unwrap();
+    let start = acme.count_start();
+    assert!(store.update(vec![start.clone()]).await.unwrap());
+    assert!(!store.update(vec![start.clone()]).await.unwrap());
+    assert_eq!(acme.refuse_start().code, ErrorCode::QuotaExceeded);
+    let admitted = tenants.admit(&acme).await;
+    let is_same_day = acme.count_start().key == start.key;
+    assert!(!is_same_day || admitted == Err(acme.refuse_start()), "{admitted:?}");
+}
+
+#[tokio::test]
+async fn the_books_and_receipts_of_format_1_become_counters() {
+    let host = Host::builder(MemoryStore::new()).build();
+    host.tenant("acme").put(TenantSettings::default()).await.unwrap();
+    let (store, account) = (&**host.store(), host.engine.tenants.open("acme").await.unwrap().account.clone());
+    let days = (20_000..20_400).map(|day| (day.to_string(), json!({ "runs": 2, "cpu_micros": 1000 })));
+    let book = json!({
+        "total": { "runs": 900, "cpu_micros": 450_000 },
+        "days": serde_json::Map::from_iter(days),
+        "shares": { "7": { "day": 20_399, "runs": 50 } },
+    });
+    let receipts = (0..300).map(|unique| account.key(format_args!("receipt/{unique:x}/20399/1/500")));
+    let others = ["tenants-recall/acme".into(), "letter/1/a/run".into(), account.key("log/1/1024")];
+    let entries = receipts.chain(others).map(|key| Change::put(key, ""));
+    store.update(entries.chain([Change::put(account.key("book"), book.to_string())]).collect()).await.unwrap();
+
+    for _ in 0..2 {
+        super::format1::convert_entries(store).await.unwrap();
+        let usage = host.tenant("acme").usage().await.unwrap();
+        assert_eq!((usage.runs, usage.cpu_ms, usage.days.len()), (1200, 600.0, 400));
+        let ends = [&usage.days[0], &usage.days[399]].map(|it| (it.day.as_str(), it.runs, it.cpu_ms));
+        assert_eq!(ends, [("2024-10-04", 2, 1.0), ("2025-11-07", 302, 151.0)]);
+    }
+    let mut left = store.keys("").await.unwrap();
+    left.retain(|key| !key.contains("/usage/"));
+    assert_eq!(left, [&account.key("log/1/1024"), "tenant/acme", "tenants-stamp"]);
 }
