@@ -10,7 +10,7 @@ use futures::future::join_all;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use url::Url;
-use wasmstep::store::{Change, Claim, Commit, ReadFrom, conformance};
+use wasmstep::store::{Change, Claim, Commit, Committed, conformance};
 use wasmstep::{PostgresStore, Store};
 
 use super::segment;
@@ -26,7 +26,7 @@ async fn refusal(url: &str) -> String {
 }
 
 async fn claims(store: &PostgresStore, run: &Arc<str>) -> bool {
-    !matches!(store.claim(run, false).await.unwrap(), Claim::Busy)
+    !matches!(store.claim(run, Some(0)).await.unwrap(), Claim::Busy)
 }
 
 #[tokio::test]
@@ -53,22 +53,23 @@ async fn a_host_that_lost_its_lease_is_fenced_off_and_recovers() {
     let (database, run) = (Database::new(), Arc::from("r"));
     let paused = connect(&database.url).await;
     assert!(claims(&paused, &run).await);
-    paused.commit(segment(&run, 0)).await.unwrap();
+    assert_eq!(paused.commit(segment(&run, 0)).await, Ok(Committed::Done));
     sql(&database.url, "SET search_path = wasmstep; SELECT end_lease(id) FROM hosts");
 
     // The journal is as the old owner left it, so only the fence can stop these.
     let heir = connect(&database.url).await;
     assert!(claims(&heir, &run).await);
-    assert!(paused.confirm(&run).await.is_err());
-    assert!(paused.commit(segment(&run, 1)).await.is_err());
+    assert_eq!(paused.confirm(&run).await, Ok(false));
+    assert_eq!(paused.commit(segment(&run, 1)).await, Ok(Committed::Lost));
+    assert!(paused.reschedule(&segment(&run, 1).row).await.is_err());
     assert!(paused.delete(&run).await.is_err());
     paused.release(&run).await;
     assert!(!claims(&paused, &run).await);
 
-    heir.commit(segment(&run, 1)).await.unwrap();
+    assert_eq!(heir.commit(segment(&run, 1)).await, Ok(Committed::Done));
     heir.release(&run).await;
     assert!(claims(&paused, &run).await);
-    paused.commit(segment(&run, 2)).await.unwrap();
+    assert_eq!(paused.commit(segment(&run, 2)).await, Ok(Committed::Done));
 }
 
 #[tokio::test]
@@ -76,7 +77,7 @@ async fn a_host_that_lost_its_lease_is_fenced_off_and_recovers() {
 async fn a_claim_that_nobody_waits_for_is_let_go() {
     let (database, run) = (Database::new(), Arc::from("r"));
     let (impatient, other) = (connect(&database.url).await, connect(&database.url).await);
-    assert!(impatient.claim(&run, false).now_or_never().is_none());
+    assert!(impatient.claim(&run, Some(0)).now_or_never().is_none());
     impatient.update(Vec::new()).await.unwrap();
     assert!(claims(&other, &run).await);
     other.release(&run).await;
@@ -143,13 +144,13 @@ async fn a_write_whose_reply_is_lost_is_made_once() {
     assert!(claims(&store, &run).await);
     for number in 0..3 {
         cut_next();
-        store.commit(Commit { is_last: number == 2, ..segment(&run, number) }).await.unwrap();
+        assert_eq!(store.commit(Commit { is_last: number == 2, ..segment(&run, number) }).await, Ok(Committed::Done));
     }
     store.release(&run).await;
     cut_next();
     assert!(store.update(vec![Change::put("key", "first").expecting(None)]).await.unwrap());
     cut_next();
-    assert_eq!(other.read("r", ReadFrom::Segment(0)).await.unwrap().unwrap().segments, ["0", "1", "2"]);
+    assert_eq!(other.read("r", 0).await.unwrap().unwrap().segments, ["0", "1", "2"]);
     assert!(claims(&other, &run).await);
 }
 
@@ -161,11 +162,12 @@ async fn a_crash_of_the_database_only_delays_calls() {
     fs::write(server.path("extra.conf"), "synchronous_commit = off\nwal_writer_delay = 10s").unwrap();
     let store = Arc::new(connect(&server.start()).await);
     assert!(claims(&store, &run).await);
-    store.commit(segment(&run, 0)).await.unwrap();
+    assert_eq!(store.commit(segment(&run, 0)).await, Ok(Committed::Done));
     server.crash();
     let during = tokio::spawn(async move {
-        let (committed, read) = tokio::join!(store.commit(segment(&run, 1)), store.read("r", ReadFrom::Checkpoint));
-        committed.and(store.confirm(&run).await).and(read)
+        let (committed, read) = tokio::join!(store.commit(segment(&run, 1)), store.read("r", 0));
+        assert_eq!((committed, store.confirm(&run).await), (Ok(Committed::Done), Ok(true)));
+        read
     });
     tokio::time::sleep(Duration::from_millis(200)).await;
     assert!(!during.is_finished());
@@ -179,10 +181,10 @@ async fn a_failed_commit_keeps_its_claim_and_takes_effect_once_when_repeated() {
     let database = Database::new();
     let (url, faults) = proxy(&database.url).await;
     let (store, other) = (connect(&url).await, connect(&database.url).await);
-    let length = async |run| other.read(run, ReadFrom::Segment(0)).await.unwrap().map_or(0, |stored| stored.length);
-    for (id, is_new) in [("chosen", false), ("made-up", true)] {
+    let length = async |run| other.read(run, 0).await.unwrap().map_or(0, |stored| stored.length);
+    for (id, from) in [("chosen", Some(0)), ("made-up", None)] {
         let run = Arc::from(id);
-        store.claim(&run, is_new).await.unwrap();
+        store.claim(&run, from).await.unwrap();
         for number in 0..3 {
             let commit = Commit { is_last: number == 2, ..segment(&run, number) };
             sql(&database.url, "ALTER TABLE wasmstep.runs ADD CONSTRAINT broken CHECK (false) NOT VALID");
@@ -190,7 +192,7 @@ async fn a_failed_commit_keeps_its_claim_and_takes_effect_once_when_repeated() {
             sql(&database.url, "ALTER TABLE wasmstep.runs DROP CONSTRAINT broken");
             store.update(Vec::new()).await.unwrap();
             assert_eq!(length(id).await, number);
-            assert!(is_new && number == 0 || !claims(&other, &run).await);
+            assert!(from.is_none() && number == 0 || !claims(&other, &run).await);
 
             // The commit lands, its reply is lost, and the store cannot ask again.
             database.alter("ALLOW_CONNECTIONS false");
@@ -200,7 +202,7 @@ async fn a_failed_commit_keeps_its_claim_and_takes_effect_once_when_repeated() {
             database.alter("ALLOW_CONNECTIONS true");
             assert_eq!(length(id).await, number + 1);
             store.update(Vec::new()).await.unwrap();
-            store.commit(commit).await.unwrap();
+            assert_eq!(store.commit(commit).await, Ok(Committed::Done));
             assert_eq!((length(id).await, claims(&other, &run).await), (number + 1, number == 2));
         }
     }
@@ -235,10 +237,10 @@ async fn locks_and_the_servers_timeouts_only_delay_calls() {
         move || sql(&url, "LOCK wasmstep.hosts, wasmstep.runs; SELECT pg_sleep(11)")
     });
     eventually("the lock", || (upkeep.is_finished() || sql(&url, locks) == "1").then_some(()));
-    store.commit(segment(&run, 0)).await.unwrap();
+    assert_eq!(store.commit(segment(&run, 0)).await, Ok(Committed::Done));
     upkeep.join().unwrap();
     assert!(!claims(&other, &run).await);
-    store.confirm(&run).await.unwrap();
+    assert!(store.confirm(&run).await.unwrap());
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -253,7 +255,7 @@ async fn hosts_that_hang_are_passed_over() {
     assert!(claims(&store, &run).await);
     hanging.hangs.store(true, SeqCst);
     let (committed, read) = tokio::join!(store.commit(segment(&run, 0)), store.get("key"));
-    assert_eq!((committed, read), (Ok(()), Ok(None)));
+    assert_eq!((committed, read), (Ok(Committed::Done), Ok(None)));
 }
 
 #[tokio::test]

@@ -219,6 +219,11 @@ impl Row {
     pub(crate) fn own_queue(tenant: Option<&str>, workflow: &str) -> Arc<str> {
         [tenant.unwrap_or_default(), workflow].join("/").into()
     }
+
+    /// `blocked` as a database keeps it.
+    fn blocked_json(&self) -> Option<String> {
+        self.blocked.as_ref().and_then(|blocked| serde_json::to_string(blocked).ok())
+    }
 }
 
 /// One atomic write to a run.
@@ -353,6 +358,11 @@ impl Filter {
 /// A number as a database's signed integer, which the largest times and limits would not fit.
 fn bigint(number: u64) -> i64 {
     number.try_into().unwrap_or(i64::MAX)
+}
+
+/// The first and last page numbers in a range, as a database has them. `None` if no page can be in it.
+fn page_bounds(numbers: &Range<u64>) -> Option<(i64, i64)> {
+    Some((numbers.start.try_into().ok()?, bigint(numbers.clone().next_back()?)))
 }
 
 /// The error for stored data that is missing or does not read back as it was written.

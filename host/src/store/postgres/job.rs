@@ -1,12 +1,11 @@
-//! The writes that go into a batch, and their form as the composite types of `2-functions.sql`.
+//! The writes that go into a batch, and their form as the composite types that the migrations define.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::bigint;
 use super::parameter::Record;
-use crate::store::{Change, Commit};
+use crate::store::{Change, Commit, Row, bigint};
 use crate::{Digest, Workflow};
 
 /// Entries whose keys fall in different stripes can be written by different hosts at once.
@@ -17,6 +16,7 @@ pub(super) enum Job {
     Confirm(Arc<str>),
     Release(Arc<str>),
     Delete(Arc<str>),
+    Reschedule(Box<Row>),
     /// `is_unclaimed` is for the first commit of a run whose id nobody else knows, and which has no claim yet.
     Commit {
         commit: Box<Commit>,
@@ -29,6 +29,10 @@ pub(super) enum Job {
 pub(super) enum Outcome {
     Done,
     Refused,
+    /// The expectation or limit of one of a commit's changes was not met.
+    Unmet,
+    /// The run that a commit retries is gone, or has a retry.
+    NotRetried,
     /// A claim was granted, and no run has its id.
     Vacant,
     /// A claim on a run was granted.
@@ -41,6 +45,8 @@ impl Outcome {
     pub(super) fn of(letter: char) -> Self {
         match letter {
             'd' => Self::Done,
+            'c' => Self::Unmet,
+            'n' => Self::NotRetried,
             'v' => Self::Vacant,
             'h' => Self::Held,
             'u' => Self::Undone,
@@ -64,22 +70,27 @@ impl Job {
         }
     }
 
+    fn commit(&self) -> Option<&Commit> {
+        if let Self::Commit { commit, .. } = self { Some(commit) } else { None }
+    }
+
+    /// A run that is being retried takes a stripe too, as its row is written by a host that does not own it.
     pub(super) fn stripes(&self) -> impl Iterator<Item = i32> {
-        self.changes().iter().map(|change| (Digest::of(change.key.as_bytes()).0[0] % STRIPES).into())
+        let retried = self.commit().and_then(|commit| commit.retries.as_deref());
+        let keys = self.changes().iter().map(|change| change.key.as_str()).chain(retried);
+        keys.map(|key| (Digest::of(key.as_bytes()).0[0] % STRIPES).into())
     }
 
     /// The versions that have to be stored first.
     pub(super) fn pins(&self) -> impl Iterator<Item = &Workflow> {
-        let of_run = if let Self::Commit { commit, .. } = self { commit.workflow.as_ref() } else { None };
+        let of_run = self.commit().and_then(|commit| commit.workflow.as_ref());
         self.changes().iter().filter_map(|change| change.pins.as_ref()).chain(of_run)
     }
 
     /// About how many bytes it takes.
     pub(super) fn size(&self) -> usize {
         let values = self.changes().iter().flat_map(|change| &change.value).map(Bytes::len).sum::<usize>();
-        let Self::Commit { commit, .. } = self else { return values };
-        let journal = commit.chunks.iter().map(|(_, bytes)| bytes).chain(&commit.checkpoint).chain([&commit.segment]);
-        values + journal.map(Bytes::len).sum::<usize>()
+        values + self.commit().map_or(0, Commit::size)
     }
 
     pub(super) fn record(&self) -> Record<'_> {
@@ -88,24 +99,22 @@ impl Job {
             Self::Confirm(run) => ("confirm", &**run),
             Self::Release(run) => ("release", &**run),
             Self::Delete(run) => ("delete", &**run),
+            Self::Reschedule(row) => ("reschedule", &*row.run),
             Self::Commit { commit, .. } => ("commit", &*commit.row.run),
             Self::Update(_) => ("update", ""),
         };
-        let (commit, is_unclaimed) = match self {
-            Self::Commit { commit, is_unclaimed } => (Some(commit), *is_unclaimed),
-            _ => (None, false),
-        };
-        let (row, chunks) = (commit.map(|commit| &commit.row), commit.into_iter().flat_map(|commit| &commit.chunks));
+        let commit = self.commit();
+        let row = if let Self::Reschedule(row) = self { Some(&**row) } else { commit.map(|commit| &commit.row) };
+        let chunks = commit.into_iter().flat_map(|commit| &commit.chunks);
         Record::default()
             .with(kind)
             .with(run)
             .with(self.changes().iter().map(change).collect::<Vec<_>>())
             .with(self.pins().map(|workflow| workflow.version().0.to_vec()).collect::<Vec<_>>())
-            .with(is_unclaimed)
+            .with(matches!(self, Self::Commit { is_unclaimed: true, .. }))
             .with(commit.map(|commit| commit.is_last))
             .with(commit.map(|commit| commit.segments_before as i32))
             .with(commit.map(|commit| &commit.segment[..]))
-            .with(commit.and_then(|commit| commit.checkpoint.as_deref()))
             .with(chunks.map(|(name, bytes)| chunk(name, bytes)).collect::<Vec<_>>())
             .with(row.map(|row| &*row.workflow))
             .with(row.map(|row| &row.version.0[..]))
@@ -114,11 +123,24 @@ impl Job {
             .with(row.map(|row| row.waiting))
             .with(row.and_then(|row| row.wake_at).map(bigint))
             .with(row.map(|row| bigint(row.updated_at)))
+            .with(row.and_then(|row| row.queue.as_deref()))
+            .with(row.and_then(Row::blocked_json))
+            .with(row.and_then(|row| row.retried_by.as_deref()))
+            .with(row.map(|row| row.nonce as i64))
+            .with(row.map(|row| bigint(row.started_at)))
+            .with(commit.and_then(|commit| commit.retries.as_deref()))
+            .with(commit.map(|commit| commit.is_snapshot))
+            .with(commit.map(Commit::is_inline))
+            .with(commit.into_iter().flat_map(|commit| &commit.pages).map(page).collect::<Vec<_>>())
     }
 }
 
 pub(super) fn chunk<'a>(name: &Digest, bytes: &'a [u8]) -> Record<'a> {
     Record::default().with(name.0.to_vec()).with(bytes)
+}
+
+fn page((number, bytes): &(u64, Bytes)) -> Record<'_> {
+    Record::default().with(bigint(*number)).with(&bytes[..])
 }
 
 fn change(change: &Change) -> Record<'_> {
@@ -128,4 +150,6 @@ fn change(change: &Change) -> Record<'_> {
         .with(change.expected.is_some())
         .with(change.expected.as_ref().and_then(Option::as_deref))
         .with(change.pins.as_ref().map(|workflow| workflow.version().0.to_vec()))
+        .with(change.amount.map(bigint))
+        .with(change.limit.map(bigint))
 }

@@ -13,6 +13,7 @@ mod tls;
 mod verifier;
 mod writer;
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,7 +24,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_postgres::types::FromSql;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Change, Claim, Commit, Filter, Rates, ReadFrom, Row, Store, StoredRun, damaged, lost};
+use super::{Change, Claim, Commit, Committed, Filter, Rates, Row, Store, StoredRun, bigint, damaged, page_bounds};
 use crate::{Digest, Error, ErrorCode, Millis, Result, Workflow};
 use address::Address;
 use claims::{Claims, Standing};
@@ -158,14 +159,19 @@ impl PostgresStore {
         None
     }
 
-    async fn as_owner(&self, run: &Arc<str>, job: fn(Arc<str>) -> Job) -> Result<()> {
-        match self.claims.get(run) {
-            Some(Standing::Private) => Ok(()),
-            Some(Standing::Creating | Standing::Recorded) if self.submit(job(run.clone())).await? == Outcome::Done => {
-                Ok(())
-            }
-            _ => Err(lost(run)),
-        }
+    /// False if this host's claim has lapsed.
+    async fn as_owner(&self, run: &str, job: Job) -> Result<bool> {
+        Ok(match self.claims.get(run) {
+            Some(Standing::Private) => true,
+            Some(Standing::Creating | Standing::Recorded) => self.submit(job).await? == Outcome::Done,
+            _ => false,
+        })
+    }
+
+    async fn write_as_owner(&self, run: &str, job: Job) -> Result<()> {
+        let lost =
+            || ErrorCode::StoreFailed.because(format!("run {run} has gone to another host, which will finish it"));
+        self.as_owner(run, job).await?.then_some(()).ok_or_else(lost)
     }
 
     async fn values(&self, query: &str, parameters: Parameters<'_>) -> Result<Vec<Bytes>> {
@@ -175,6 +181,10 @@ impl PostgresStore {
             .iter()
             .map(|row| column(row, 0).map(Bytes::copy_from_slice))
             .collect()
+    }
+
+    async fn names(&self, query: &str, parameters: Parameters<'_>) -> Result<Vec<Arc<str>>> {
+        self.readers.query(query, parameters).await?.iter().map(|row| column::<&str>(row, 0).map(Arc::from)).collect()
     }
 
     async fn digests(&self, query: &str, parameters: Parameters<'_>) -> Result<Vec<Digest>> {
@@ -193,8 +203,8 @@ impl Drop for Undelivered<'_> {
 
 #[async_trait]
 impl Store for PostgresStore {
-    async fn claim(&self, run: &Arc<str>, is_new: bool) -> Result<Claim> {
-        let is_private = is_new || !is_storable(run);
+    async fn claim(&self, run: &Arc<str>, from: Option<u32>) -> Result<Claim> {
+        let is_private = from.is_none() || !is_storable(run);
         if !self.claims.add(run, if is_private { Standing::Private } else { Standing::Recorded }) {
             return Ok(Claim::Busy);
         } else if is_private {
@@ -203,7 +213,7 @@ impl Store for PostgresStore {
         let undelivered = Undelivered(self, run);
         let stored = match self.submit(Job::Claim(run.clone())).await? {
             Outcome::Vacant => None,
-            Outcome::Held => self.read(run, ReadFrom::Checkpoint).await?,
+            Outcome::Held => self.read(run, from.unwrap_or(0)).await?,
             _ => {
                 self.claims.set(run, Standing::Void);
                 return Ok(Claim::Busy);
@@ -219,37 +229,56 @@ impl Store for PostgresStore {
         }
     }
 
-    async fn confirm(&self, run: &Arc<str>) -> Result<()> {
+    async fn confirm(&self, run: &Arc<str>) -> Result<bool> {
         loop {
             let asked = Instant::now();
-            self.as_owner(run, Job::Confirm).await?;
-            if asked.elapsed() < FRESH {
-                return Ok(());
+            let stands = self.as_owner(run, Job::Confirm(run.clone())).await?;
+            if !stands || asked.elapsed() < FRESH {
+                return Ok(stands);
             }
         }
     }
 
-    async fn commit(&self, commit: Commit) -> Result<()> {
-        let (Row { run, workflow, tenant, .. }, is_last) = (commit.row.clone(), commit.is_last);
-        if ![&run, &workflow].into_iter().chain(&tenant).all(|name| is_storable(name)) {
-            let message = format!("the id of a run, workflow or tenant has at most {MAX_NAME} bytes, and no NUL");
-            return Err(ErrorCode::InvalidInput.because(message));
-        }
+    async fn commit(&self, commit: Commit) -> Result<Committed> {
+        check_names(&commit.row, commit.retries.as_ref())?;
+        let (run, is_last) = (commit.row.run.clone(), commit.is_last);
         let is_unclaimed = matches!(self.claims.get(&run), Some(Standing::Private | Standing::Creating));
         self.claims.set(&run, if is_unclaimed { Standing::Creating } else { Standing::Recorded });
-        if self.write(Job::Commit { commit: Box::new(commit), is_unclaimed }).await? != Outcome::Done {
-            return Err(lost(&run));
-        }
-        self.claims.set(&run, if is_last { Standing::Void } else { Standing::Recorded });
-        Ok(())
+        let committed = match self.write(Job::Commit { commit: Box::new(commit), is_unclaimed }).await? {
+            Outcome::Done => Committed::Done,
+            Outcome::Unmet => Committed::Unmet,
+            Outcome::NotRetried => Committed::NotRetried,
+            _ => return Ok(Committed::Lost),
+        };
+        let standing = match committed {
+            Committed::Done if is_last => Standing::Void,
+            Committed::Unmet | Committed::NotRetried if is_unclaimed => Standing::Private,
+            _ => Standing::Recorded,
+        };
+        self.claims.set(&run, standing);
+        Ok(committed)
+    }
+
+    async fn reschedule(&self, row: &Row) -> Result<()> {
+        check_names(row, None)?;
+        self.write_as_owner(&row.run, Job::Reschedule(Box::new(row.clone()))).await
     }
 
     async fn delete(&self, run: &Arc<str>) -> Result<()> {
-        self.as_owner(run, Job::Delete).await
+        self.write_as_owner(run, Job::Delete(run.clone())).await
     }
 
-    async fn read(&self, run: &str, from: ReadFrom) -> Result<Option<StoredRun>> {
+    async fn read(&self, run: &str, from: u32) -> Result<Option<StoredRun>> {
         reader::run(&self.readers, run, from).await
+    }
+
+    async fn pages(&self, run: &str, numbers: Range<u64>, limit: usize) -> Result<Vec<(u64, Bytes)>> {
+        let Some((first, last)) = page_bounds(&numbers).filter(|_| is_storable(run)) else { return Ok(Vec::new()) };
+        let query = "SELECT number, bytes FROM pages
+                     WHERE run = (SELECT position FROM runs WHERE id = $1) AND number BETWEEN $2 AND $3
+                     ORDER BY number LIMIT $4";
+        let rows = self.readers.query(query, &[&run, &first, &last, &bigint(limit as u64)]).await?;
+        rows.iter().map(|row| Ok((column::<i64>(row, 0)? as u64, Bytes::copy_from_slice(column(row, 1)?)))).collect()
     }
 
     async fn chunks(&self, run: &str, names: &[Digest]) -> Result<Vec<Bytes>> {
@@ -269,11 +298,26 @@ impl Store for PostgresStore {
         reader::list(&self.readers, filter).await
     }
 
-    async fn due(&self, until: Millis, limit: usize) -> Result<Vec<Arc<str>>> {
-        let query = "SELECT id FROM runs WHERE wake_at <= $1 AND (SELECT host FROM claims WHERE run = id) IS NULL
-                     ORDER BY wake_at LIMIT $2";
-        let rows = self.readers.query(query, &[&bigint(until), &bigint(limit as u64)]).await?;
-        rows.iter().map(|row| column::<&str>(row, 0).map(Arc::from)).collect()
+    async fn queues(&self, until: Millis) -> Result<Vec<Arc<str>>> {
+        // Each step goes from one queue's earliest run straight to the next one's in the index.
+        let query = "WITH RECURSIVE heads AS (
+                       (SELECT queue, wake_at FROM runs WHERE queue IS NOT NULL ORDER BY queue, wake_at LIMIT 1)
+                       UNION ALL
+                       SELECT next.* FROM heads, LATERAL (
+                         SELECT queue, wake_at FROM runs WHERE queue > heads.queue ORDER BY queue, wake_at LIMIT 1
+                       ) AS next
+                     ) SELECT queue FROM heads WHERE wake_at <= $1";
+        self.names(query, &[&bigint(until)]).await
+    }
+
+    async fn due(&self, queue: &str, until: Millis, limit: usize) -> Result<Vec<Arc<str>>> {
+        if !is_storable(queue) {
+            return Ok(Vec::new());
+        }
+        let query = "SELECT id FROM runs
+                     WHERE queue = $1 AND wake_at <= $2 AND (SELECT host FROM claims WHERE run = id) IS NULL
+                     ORDER BY wake_at, position LIMIT $3";
+        self.names(query, &[&queue, &bigint(until), &bigint(limit as u64)]).await
     }
 
     async fn blob(&self, name: Digest) -> Result<Option<Bytes>> {
@@ -300,11 +344,17 @@ impl Store for PostgresStore {
     }
 
     async fn keys(&self, prefix: &str) -> Result<Vec<String>> {
-        // UTF-8 has no byte this high.
-        let end = [prefix.as_bytes(), &[0xff]].concat();
         let query = "SELECT key FROM entries WHERE key >= $1 AND key < $2 ORDER BY key";
-        let keys = self.values(query, &[&prefix.as_bytes(), &end]).await?;
+        let keys = self.values(query, &[&prefix.as_bytes(), &end_of(prefix)]).await?;
         Ok(keys.iter().map(|key| String::from_utf8_lossy(key).into()).collect())
+    }
+
+    async fn entries(&self, prefix: &str) -> Result<Vec<(String, Bytes)>> {
+        let query = "SELECT key, value FROM entries WHERE key >= $1 AND key < $2 ORDER BY key";
+        let rows = self.readers.query(query, &[&prefix.as_bytes(), &end_of(prefix)]).await?;
+        let entry =
+            |row| Ok((String::from_utf8_lossy(column(row, 0)?).into(), Bytes::copy_from_slice(column(row, 1)?)));
+        rows.iter().map(entry).collect()
     }
 
     async fn update(&self, changes: Vec<Change>) -> Result<bool> {
@@ -348,8 +398,19 @@ fn is_storable(name: &str) -> bool {
     name.len() <= MAX_NAME && !name.contains('\0')
 }
 
-fn bigint(number: u64) -> i64 {
-    number.try_into().unwrap_or(i64::MAX)
+/// Refuses a row that the database would, before it gets into a batch with others' writes.
+fn check_names(row: &Row, retries: Option<&Arc<str>>) -> Result<()> {
+    let optional = [row.tenant.as_ref(), row.queue.as_ref(), row.retried_by.as_ref(), retries];
+    if [&row.run, &row.workflow].into_iter().chain(optional.into_iter().flatten()).all(|name| is_storable(name)) {
+        return Ok(());
+    }
+    let message = format!("the name of a run, workflow, tenant or queue has at most {MAX_NAME} bytes, and no NUL");
+    Err(ErrorCode::InvalidInput.because(message))
+}
+
+/// What sorts after every key that begins with `prefix`, since UTF-8 has no byte this high.
+fn end_of(prefix: &str) -> Vec<u8> {
+    [prefix.as_bytes(), &[0xff]].concat()
 }
 
 fn column<'a, T: FromSql<'a>>(row: &'a tokio_postgres::Row, index: usize) -> Result<T> {

@@ -6,6 +6,9 @@ DROP INDEX runs_by_wake;
 ALTER TABLE runs RENAME TO format1_runs;
 ALTER TABLE segments RENAME TO format1_segments;
 
+-- These entries keep their code until then.
+INSERT INTO entries SELECT 'format1-version/' || lower(hex(version)), version, x'' FROM format1_runs GROUP BY version;
+
 CREATE TABLE runs (
   position   INTEGER PRIMARY KEY,
   id         TEXT NOT NULL UNIQUE,

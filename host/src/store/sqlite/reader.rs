@@ -9,7 +9,7 @@ use rusqlite::types::{FromSqlError, Type};
 use rusqlite::{Connection, OptionalExtension, Result, ToSql, ffi, params};
 
 use super::segment_key;
-use crate::store::{Filter, Row, StoredRun, bigint};
+use crate::store::{Filter, Row, StoredRun, bigint, page_bounds};
 use crate::{Digest, Millis};
 
 /// The columns that [`row`] reads.
@@ -90,14 +90,12 @@ pub(super) fn pages(
     limit: usize,
     mut budget: usize,
 ) -> Result<Option<Vec<(u64, Bytes)>>> {
-    let Some(last) = numbers.clone().next_back().filter(|_| i64::try_from(numbers.start).is_ok()) else {
-        return Ok(Some(Vec::new()));
-    };
+    let Some((first, last)) = page_bounds(numbers) else { return Ok(Some(Vec::new())) };
     let mut query = db.prepare_cached(
         "SELECT iif(length(bytes) <= ?, bytes, NULL), number FROM pages
          WHERE run = (SELECT position FROM runs WHERE id = ?) AND number BETWEEN ? AND ? ORDER BY number",
     )?;
-    let pages = query.query_map(params![bigint(budget as u64), run, bigint(numbers.start), bigint(last)], |found| {
+    let pages = query.query_map(params![bigint(budget as u64), run, first, last], |found| {
         Ok(Some(found.get::<_, i64>(1)? as u64).zip(within(&mut budget, found)?))
     })?;
     pages.take(limit).collect()

@@ -74,10 +74,6 @@ fn is_written(db: &Connection, Commit { row, segments_before, segment, .. }: &Co
     }))
 }
 
-fn blocked(row: &Row) -> Option<String> {
-    row.blocked.as_ref().and_then(|blocked| serde_json::to_string(blocked).ok())
-}
-
 /// Returns the new run's position.
 fn insert_row(db: &Connection, commit @ Commit { row, .. }: &Commit) -> Result<i64> {
     // While no deleted run is being erased the position is null, for which SQLite takes the next.
@@ -97,7 +93,7 @@ fn insert_row(db: &Connection, commit @ Commit { row, .. }: &Commit) -> Result<i
         row.waiting,
         row.wake_at.map(bigint),
         row.queue,
-        blocked(row),
+        row.blocked_json(),
         row.retried_by,
         row.nonce as i64,
         bigint(row.started_at),
@@ -123,7 +119,7 @@ fn update_row(db: &Connection, commit @ Commit { row, .. }: &Commit, found: &Fou
         row.waiting,
         row.wake_at.map(bigint),
         row.queue,
-        blocked(row),
+        row.blocked_json(),
         bigint(row.updated_at),
         snapshot_number,
         commit.is_snapshot,
@@ -135,7 +131,7 @@ fn update_row(db: &Connection, commit @ Commit { row, .. }: &Commit, found: &Fou
 
 pub(super) fn reschedule(db: &Connection, row: &Row) -> Result<()> {
     let mut update = db.prepare_cached("UPDATE runs SET wake_at = ?, queue = ?, blocked = ? WHERE id = ?")?;
-    update.execute(params![row.wake_at.map(bigint), row.queue, blocked(row), row.run]).map(drop)
+    update.execute(params![row.wake_at.map(bigint), row.queue, row.blocked_json(), row.run]).map(drop)
 }
 
 fn store_version(db: &Connection, workflow: &Workflow) -> Result<()> {
