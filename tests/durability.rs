@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
-use wasmstep::store::{Change, Claim, Commit, ReadFrom, Row, StoredRun};
+use wasmstep::store::{Change, Claim, Commit, Committed, Row, StoredRun};
 use wasmstep::{
     Context, Digest, Event, Filter, Host, Json, MemoryStore, Millis, Native, Result, Source, Status, Store,
 };
@@ -25,7 +25,7 @@ struct Lossy {
 
 #[async_trait]
 impl Store for Lossy {
-    async fn commit(&self, commit: Commit) -> Result<()> {
+    async fn commit(&self, commit: Commit) -> Result<Committed> {
         tokio::time::sleep(Duration::from_millis(8)).await;
         if !self.has_power.load(Ordering::SeqCst) {
             std::future::pending::<()>().await;
@@ -33,8 +33,8 @@ impl Store for Lossy {
         self.disk.commit(commit).await
     }
 
-    async fn claim(&self, run: &Arc<str>, is_new: bool) -> Result<Claim> {
-        self.disk.claim(run, is_new).await
+    async fn claim(&self, run: &Arc<str>, from: Option<u32>) -> Result<Claim> {
+        self.disk.claim(run, from).await
     }
 
     async fn release(&self, run: &Arc<str>) {
@@ -45,7 +45,7 @@ impl Store for Lossy {
         self.disk.delete(run).await
     }
 
-    async fn read(&self, run: &str, from: ReadFrom) -> Result<Option<StoredRun>> {
+    async fn read(&self, run: &str, from: u32) -> Result<Option<StoredRun>> {
         self.disk.read(run, from).await
     }
 
@@ -65,8 +65,24 @@ impl Store for Lossy {
         self.disk.list(filter).await
     }
 
-    async fn due(&self, until: Millis, limit: usize) -> Result<Vec<Arc<str>>> {
-        self.disk.due(until, limit).await
+    async fn reschedule(&self, row: &Row) -> Result<()> {
+        self.disk.reschedule(row).await
+    }
+
+    async fn pages(&self, run: &str, numbers: std::ops::Range<u64>, limit: usize) -> Result<Vec<(u64, Bytes)>> {
+        self.disk.pages(run, numbers, limit).await
+    }
+
+    async fn queues(&self, until: Millis) -> Result<Vec<Arc<str>>> {
+        self.disk.queues(until).await
+    }
+
+    async fn due(&self, queue: &str, until: Millis, limit: usize) -> Result<Vec<Arc<str>>> {
+        self.disk.due(queue, until, limit).await
+    }
+
+    async fn due_while_queued(&self, until: Millis, limit: usize) -> Result<Vec<Arc<str>>> {
+        self.disk.due_while_queued(until, limit).await
     }
 
     async fn blob(&self, name: Digest) -> Result<Option<Bytes>> {

@@ -2,8 +2,8 @@
 
 mod moving;
 mod postgres;
-mod tls;
 mod sqlite;
+mod tls;
 
 use std::sync::Arc;
 

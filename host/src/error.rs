@@ -68,6 +68,10 @@ pub enum ErrorCode {
     StoreFailed,
     /// The host, or the server that was called, could not do its work or is shutting down.
     Unavailable,
+    /// The run has a retry already.
+    AlreadyRetried,
+    /// A retry would lose track of something that the run did.
+    Diverged,
 }
 
 impl ErrorCode {
@@ -129,9 +133,9 @@ pub enum FailureCode {
     LoopExhausted,
     /// A person turned down the step's request.
     Denied,
-    /// The step asked for something other than what was approved.
+    /// The step asked for something other than what was approved, or a retry no longer fits what was done.
     Diverged,
-    /// The host crashed five times in a row during the step.
+    /// The host crashed five times in a row during the step, the last time with no other run on it.
     HostCrashed,
 }
 

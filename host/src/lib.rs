@@ -3,6 +3,7 @@
 //! A [`Host`] loads a [`Workflow`] from a [`Source`] or a [`builder`], and starts, answers and reads its [`Run`]s,
 //! which it keeps in a [`Store`]. Values are [`Json`]. [`Host`] has a first example.
 
+mod admission;
 pub mod builder;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
@@ -12,11 +13,12 @@ mod digest;
 mod draft;
 mod engine;
 mod error;
+mod format;
 #[cfg(test)]
 mod fuzz;
 mod host;
 mod json;
-mod keyed;
+mod model;
 mod rehearsal;
 mod run;
 mod sandbox;
@@ -33,11 +35,13 @@ pub use digest::Digest;
 pub use engine::Native;
 pub use error::{Blocked, Error, ErrorCode, Failure, FailureCode, Result};
 pub use host::{
-    Deployment, IssuedToken, Linked, OlderRuns, Preview, Release, Schedule, Scope, StepFilter, StepPage, Token,
+    Deployment, IssuedToken, Linked, OlderRuns, Preview, Release, RetryPreview, Schedule, Scope, StepFilter, StepPage,
+    Token, WaitFilter, WaitPage,
 };
 pub use host::{Host, HostBuilder, Page, Tenant, call};
 pub use json::{Json, JsonError};
-pub use run::{Composition, Event, EventKind, Run, Status, StepKind, StepRecord, Wait};
+pub use model::event::{Composition, Event, EventKind, StepKind};
+pub use model::record::{Run, Status, StepRecord, Wait};
 pub use sandbox::compile_child;
 pub use step::{Context, Request, StepError, Tokens};
 #[cfg(feature = "postgres")]

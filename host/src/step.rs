@@ -1,25 +1,19 @@
 //! One execution of a step: what it is told, what it reports on the way, and how it ends.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
+use crate::model::key::StepKey;
+use crate::model::value::Value;
 use crate::workflow::schema::Schemas;
 use crate::{FailureCode, Json};
 
-/// A step's place in its run, such as `each[2]/check`.
-pub(crate) type Path = Arc<str>;
-
-/// `each/check` for `each[2]/check`.
-pub(crate) fn without_indexes(path: &str) -> String {
-    path.split('/').filter_map(|part| part.split('[').next()).collect::<Vec<_>>().join("/")
-}
-
 /// The outputs of finished nodes, by id.
-pub(crate) type Results = Arc<HashMap<Arc<str>, Json>>;
+pub(crate) type Results = Arc<IndexMap<Arc<str>, Value>>;
 
 /// What a step may ask about its run.
 ///
@@ -38,7 +32,7 @@ pub(crate) type Results = Arc<HashMap<Arc<str>, Json>>;
 pub struct Context {
     pub(crate) run_id: Arc<str>,
     pub(crate) workflow_id: Arc<str>,
-    pub(crate) step_id: Path,
+    pub(crate) step_id: StepKey,
     pub(crate) attempt: u32,
     pub(crate) key: [u8; 16],
     pub(crate) input_data: Json,
@@ -47,8 +41,8 @@ pub struct Context {
     pub(crate) suspend_payload: Option<Json>,
     /// From the innermost scope outwards.
     pub(crate) results: Vec<Results>,
-    /// What this try last reported as [`Note::Tape`], before it was interrupted or asked for approval.
-    pub(crate) tape: Option<Arc<[u8]>>,
+    /// What this try last reported as [`Note::Recording`], before it was interrupted or asked for approval.
+    pub(crate) recording: Option<Arc<[u8]>>,
     /// The request that a person last approved during this try, as they saw it.
     pub(crate) approved: Option<Json>,
     /// Why an output was last refused, if one of an earlier try was.
@@ -63,7 +57,7 @@ impl Context {
         Self {
             run_id: Arc::default(),
             workflow_id: workflow_id.into(),
-            step_id: Path::default(),
+            step_id: StepKey::default(),
             attempt: 1,
             key: [0; 16],
             input_data,
@@ -71,7 +65,7 @@ impl Context {
             resume_data: None,
             suspend_payload: None,
             results: Vec::new(),
-            tape: None,
+            recording: None,
             approved: None,
             refusal: None,
             knows_link: false,
@@ -125,6 +119,11 @@ impl Context {
 
     /// The output of an earlier node, if that node has finished and this step may see it.
     pub fn step_result(&self, id: &str) -> Option<&Json> {
+        // A workflow with a native step keeps all its results whole.
+        self.result(id)?.whole()
+    }
+
+    pub(crate) fn result(&self, id: &str) -> Option<&Value> {
         self.results.iter().find_map(|scope| scope.get(id))
     }
 
@@ -199,7 +198,7 @@ pub(crate) enum Note {
     Request(Request),
     Tokens(Tokens),
     /// All that a later execution of this try needs in order to repeat this one. Replaces the last.
-    Tape(Arc<[u8]>),
+    Recording(Arc<[u8]>),
     /// What the answer to a plugin that is suspending has to meet, beside the schemas of its node.
     Expects(Schemas),
 }
@@ -230,7 +229,7 @@ pub struct Tokens {
 
 /// What an execution sends to whoever drives its run.
 pub(crate) enum Report {
-    Note(Path, Note),
+    Note(StepKey, Note),
     /// Answer once all that the run has recorded so far is on disk.
     Sync(oneshot::Sender<()>),
 }
@@ -238,7 +237,7 @@ pub(crate) enum Report {
 /// An execution's line to its run.
 #[derive(Clone)]
 pub(crate) struct Reporter {
-    pub(crate) step: Path,
+    pub(crate) step: StepKey,
     pub(crate) run: Arc<dyn Fn(Report) + Send + Sync>,
 }
 

@@ -4,9 +4,12 @@ use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 
-use super::setting::Setting;
+use super::executor::Executor;
+use crate::admission::Needs;
+use crate::format::{Evaluation, Fact, NodeInput};
 use crate::json::JsonKind;
-use crate::run::{Fact, Handed, Question, Task};
+use crate::model::value::load_any;
+use crate::run::Task;
 use crate::sandbox::Execution;
 use crate::step::{Outcome, Reporter};
 use crate::workflow::access::Allow;
@@ -27,7 +30,7 @@ type Attempt<T> = Result<Result<T, StepError>>;
 #[derive(Serialize)]
 pub(crate) struct Operands {
     #[serde(serialize_with = "joined")]
-    input: Handed,
+    input: NodeInput,
     #[serde(skip_serializing_if = "Option::is_none")]
     output: Option<Json>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -36,15 +39,15 @@ pub(crate) struct Operands {
 
 impl Operands {
     pub(crate) fn of(input: Json) -> Self {
-        Self { input: Handed::bare(input), output: None, iteration: None }
+        Self { input: NodeInput::bare(input), output: None, iteration: None }
     }
 }
 
-fn joined<S: Serializer>(input: &Handed, serializer: S) -> Result<S::Ok, S::Error> {
+fn joined<S: Serializer>(input: &NodeInput, serializer: S) -> Result<S::Ok, S::Error> {
     input.value().serialize(serializer)
 }
 
-impl Setting {
+impl Executor {
     pub(super) async fn perform(&self, task: Task, reporter: Reporter) -> Result<Fact> {
         let step = reporter.step.clone();
         let (outcome, retry) = match task {
@@ -53,16 +56,16 @@ impl Setting {
                 let attempt = context.attempt;
                 (self.execute(node, input.value(), context, reporter).await?, Some((node.retry, attempt)))
             }
-            Task::Ask { node, question, input, round, context } => {
+            Task::Evaluate { node, evaluation, input, round, context } => {
                 let (iteration, output) = round.unzip();
                 let operands = Operands { input, output, iteration };
-                let answer = self.ask(self.plan.node(node), question, operands, context, reporter).await?;
+                let answer = self.decide(self.plan.node(node), evaluation, operands, context, reporter).await?;
                 (answer.map_or_else(Outcome::Failed, Outcome::Returned), None)
             }
             Task::Link { run, wait, key } => {
                 reporter.sync().await;
                 let run = percent_encoding::utf8_percent_encode(&run, super::PATH_SEGMENT);
-                let url = format!("{}/answer/{run}/{wait}/{key}", self.engine.options.public_url);
+                let url = format!("{}/answer/{run}/{wait}/{key}", self.environment.public_url);
                 (Outcome::Returned(Json::of(&url)), None)
             }
         };
@@ -71,9 +74,9 @@ impl Setting {
             Outcome::Suspended(payload) => Fact::Suspended { step, payload },
             Outcome::NeedsApproval(request) => Fact::NeedsApproval { step, request },
             Outcome::Failed(error) => {
-                let jitter = if self.engine.options.rehearsal.is_some() { 0.0 } else { JITTER };
+                let jitter = if self.environment.rehearsal.is_some() { 0.0 } else { JITTER };
                 let retry_at =
-                    retry.and_then(|(retry, attempt)| next_try(retry, attempt, &error, jitter, self.engine.now()));
+                    retry.and_then(|(retry, attempt)| next_try(retry, attempt, &error, jitter, self.environment.now()));
                 Fact::Failed { step, code: error.code, message: error.message, retry_at }
             }
         })
@@ -83,7 +86,7 @@ impl Setting {
         if let Err(error) = check(&step.input, &input, FailureCode::InvalidInput) {
             return Ok(Outcome::Failed(error));
         }
-        if let Some(outcome) = self.engine.options.rehearsal.as_ref().and_then(|it| it.step(&context.step_id)) {
+        if let Some(outcome) = self.environment.rehearsal.as_ref().and_then(|it| it.step(&context.step_id)) {
             return Ok(judge(step, outcome));
         }
         let mut execution = self.execution(input, context, step.limits, step.allow.clone(), reporter);
@@ -93,7 +96,7 @@ impl Setting {
         let outcome = match &step.action {
             Action::Run { code, .. } => match &self.tenancy {
                 Some(tenancy) => Box::pin(tenancy.execute(*code, self, execution)).await?,
-                None => self.engine.sandbox.execute(*code, self, execution).await?,
+                None => self.environment.sandbox.execute(*code, self, execution).await?,
             },
             Action::Native(name) => Box::pin(self.call_native(name, execution)).await,
             Action::Llm(llm) => {
@@ -104,7 +107,7 @@ impl Setting {
                     None => Ok(None),
                 };
                 match prompt {
-                    Ok(prompt) => Box::pin(self.engine.sandbox.chat(llm, &step.output, prompt, execution)).await,
+                    Ok(prompt) => Box::pin(self.environment.sandbox.chat(llm, &step.output, prompt, execution)).await,
                     Err(error) => Outcome::Failed(error.permanent()),
                 }
             }
@@ -121,8 +124,11 @@ impl Setting {
     }
 
     async fn call_native(&self, name: &str, Execution { input, context, limits, reporter, .. }: Execution) -> Outcome {
-        match self.engine.native(name) {
-            Some(native) => native.call(input, context, limits, reporter.sync().await).await,
+        match self.environment.native(name) {
+            Some(native) => {
+                let _permit = self.applicant.admit(Needs { bytes: input.as_str().len(), ..Needs::default() }).await;
+                native.call(input, context, limits, reporter.sync().await).await
+            }
             None => Outcome::Failed(StepError::new(format!("this host has no native step named {name}")).permanent()),
         }
     }
@@ -141,34 +147,36 @@ impl Setting {
             limits,
             allow,
             secrets: self.secrets.clone(),
-            tenant: self.tenancy.as_ref().map(|tenancy| tenancy.name().clone()),
+            chunks: self.chunks.clone(),
+            applicant: self.applicant.clone(),
+            concurrency: None,
             meter: None,
             reporter,
         }
     }
 
-    async fn ask(
+    async fn decide(
         &self,
         node: &Node,
-        question: Question,
+        evaluation: Evaluation,
         operands: Operands,
         context: Context,
         reporter: Reporter,
     ) -> Attempt<Json> {
         type Reading = fn(Json) -> Result<Json, String>;
         let condition: Reading = |value| Ok(Json::of(&value.is_truthy()));
-        let (key, expr, read): (_, _, Reading) = match (&question, &node.kind) {
-            (Question::InputFits, Kind::Workflow { input, .. }) => {
+        let (key, expr, read): (_, _, Reading) = match (&evaluation, &node.kind) {
+            (Evaluation::InputFits, Kind::Workflow { input, .. }) => {
                 return Ok(check(input, &operands.input.value(), FailureCode::InvalidInput).map(|()| Json::null()));
             }
-            (Question::OutputFits(value), Kind::Workflow { output, .. }) => {
+            (Evaluation::OutputFits(value), Kind::Workflow { output, .. }) => {
                 return Ok(check(output, value, FailureCode::InvalidOutput).map(|()| Json::null()));
             }
-            (Question::Items, Kind::Foreach { items, .. }) => ("foreach", Some(items), list),
-            (Question::When(arm), Kind::Branch { arms, .. }) => ("when", Some(&arms[*arm as usize].when), condition),
-            (Question::Until, Kind::Loop(repeat)) => ("until", repeat.until.as_ref(), condition),
-            (Question::WakeTime, Kind::Sleep(Sleep::Until(time))) => ("until", Some(time), instant),
-            (Question::Payload, Kind::Wait(wait)) => ("payload", wait.payload.as_ref(), Ok),
+            (Evaluation::Items, Kind::Foreach { items, .. }) => ("foreach", Some(items), list),
+            (Evaluation::When(arm), Kind::Branch { arms, .. }) => ("when", Some(&arms[*arm as usize].when), condition),
+            (Evaluation::Until(_), Kind::Loop(repeat)) => ("until", repeat.until.as_ref(), condition),
+            (Evaluation::WakeTime, Kind::Sleep(Sleep::Until(time))) => ("until", Some(time), instant),
+            (Evaluation::Payload, Kind::Wait(wait)) => ("payload", wait.payload.as_ref(), Ok),
             _ => ("with", node.with.as_ref(), Ok),
         };
         let expr = expr.expect("the machine asks only what a node has");
@@ -195,7 +203,7 @@ impl Setting {
                     ExprRoot::Output => operands.output,
                     ExprRoot::InputData => Some(context.input_data),
                     ExprRoot::ResumeData => context.resume_data,
-                    ExprRoot::Result(id) => context.step_result(id).cloned(),
+                    ExprRoot::Result(id) => load_any(context.result(id), &*self.chunks).await?,
                 };
                 keys.try_fold(root.unwrap_or_else(Json::null), |value, key| match value.kind() {
                     JsonKind::Null => {
@@ -207,7 +215,7 @@ impl Setting {
             ExprForm::Script(code) => {
                 let execution =
                     self.execution(Json::of(&operands), context, EXPRESSION_LIMITS, Arc::default(), reporter);
-                match Box::pin(self.engine.sandbox.execute(*code, self, execution)).await? {
+                match Box::pin(self.environment.sandbox.execute(*code, self, execution)).await? {
                     Outcome::Returned(value) => Ok(value),
                     Outcome::Failed(error) => Err(error.message),
                     Outcome::Suspended(_) | Outcome::NeedsApproval(_) => Err("an expression cannot suspend".into()),

@@ -1,62 +1,67 @@
-//! Picks up runs that need a host: those whose timer is about to run out, and those whose host died.
+//! Reads runs from the durable queues, as many of each as admission has room for.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use futures::StreamExt;
-use tokio::time::{Instant, sleep};
+use futures::{StreamExt, stream};
+use tokio::time::{Instant, timeout_at};
 
-use super::order::{Order, Verdict};
-use super::{Engine, POLL};
-use crate::{Millis, Result, clock};
+use super::Engine;
+use crate::admission::Demand;
+use crate::{Millis, Result};
 
+/// How often the store is asked which queues have runs that are due, at most and at least.
 const INTERVAL: Duration = Duration::from_millis(250);
+const LONGEST_INTERVAL: Duration = Duration::from_secs(1);
+
+/// With very many queues, asking takes no more than one part in this many of the time.
+const SCAN_SHARE: u32 = 20;
+
+const QUEUES_AT_ONCE: usize = 4;
 
 /// A run is picked up this long before its timer runs out, so that its driver can fire it on time.
 pub(super) const HORIZON: Millis = 500;
 
-/// How long a run that this host could not drive is left alone.
-const REST: Duration = Duration::from_secs(5);
-
-const PAGE: usize = 512;
-
-/// Where hosts share the work, each begins with a page this small, and doubles it for as long as there is more.
-const FIRST_PAGE: usize = 2;
+/// Stands for the runs whose timer has run out while they are in a gate's queue. No workflow's queue has this name.
+const QUEUED_TIMERS: &str = "#timers";
 
 pub(super) async fn sweep(engine: Weak<Engine>) {
-    let (mut resting, mut picked) = (HashMap::new(), 0);
+    let mut scan_at = Instant::now();
     while let Some(engine) = engine.upgrade().filter(|engine| !engine.is_closed()) {
-        resting.retain(|_, since: &mut Instant| since.elapsed() < REST);
-        let page = if engine.store.has_peers() { (2 * picked).clamp(FIRST_PAGE, PAGE) } else { PAGE };
-        let outcome = pick_up(&engine, page, &mut resting).await;
-        picked = outcome.inspect_err(|error| tracing::debug!(%error, "no sweep")).unwrap_or(0);
-        if picked == page {
-            // In this time what was picked up gets going. A host that is then busy leaves the rest to others a while.
-            sleep(POLL).await;
-            if !engine.should_share() {
-                continue;
-            }
+        let (admission, began) = (engine.admission.clone(), Instant::now());
+        if began >= scan_at {
+            // Drivers report a store that is out of reach.
+            let queues = engine.store.queues(engine.now() + HORIZON).await.unwrap_or_default();
+            queues.iter().chain([&QUEUED_TIMERS.into()]).for_each(|queue| admission.queues.note_rows(queue));
+            scan_at = Instant::now() + (began.elapsed() * SCAN_SHARE).clamp(INTERVAL, LONGEST_INTERVAL);
         }
+        let meet = async |demand: Demand| {
+            if let Err(error) = meet(&engine, &demand).await {
+                tracing::debug!(%error, queue = &*demand.queue, "a queue was not read");
+                admission.queues.rest(&demand.queue);
+            }
+        };
+        stream::iter(admission.queues.demands()).map(meet).buffer_unordered(QUEUES_AT_ONCE).collect::<()>().await;
         drop(engine);
-        sleep(INTERVAL).await;
+        timeout_at(scan_at, admission.queues.has_room.notified()).await.unwrap_or_default();
     }
 }
 
-async fn pick_up(engine: &Arc<Engine>, page: usize, resting: &mut HashMap<Arc<str>, Instant>) -> Result<usize> {
-    // Half of the room stays free for new runs.
-    let room = (engine.options.max_active.div_ceil(2)).saturating_sub(engine.active.lock().len()).min(page);
-    let mut due = engine.store.due(clock::now() + HORIZON, room + resting.len()).await?;
-    due.retain(|run| !resting.contains_key(run));
-    due.truncate(room);
-    let picked = due.len();
-    let drive = |run: Arc<str>| async move { (engine.dispatch(&run, Order::Drive, Some(Instant::now())).await, run) };
-    let mut verdicts = futures::stream::iter(due).map(drive).buffer_unordered(PAGE);
-    while let Some((verdict, run)) = verdicts.next().await {
-        if let Verdict::Done(Err(error)) = verdict {
-            tracing::warn!(run = &*run, %error, "a run that is due cannot be driven here");
-            resting.insert(run, Instant::now());
-        }
+async fn meet(engine: &Arc<Engine>, demand: &Demand) -> Result<()> {
+    let (store, limit) = (&engine.store, demand.runs + demand.in_hand);
+    let due = match &*demand.queue {
+        QUEUED_TIMERS => store.due_while_queued(engine.now(), limit).await?,
+        queue => store.due(queue, engine.now() + HORIZON, limit).await?,
+    };
+    let (mut runs, mut picked) = (due.iter(), 0);
+    while picked < demand.runs
+        && let Some(run) = runs.next()
+    {
+        engine.admission.check_memory(0)?;
+        picked += usize::from(engine.pick_up(run, &demand.queue));
     }
-    Ok(picked)
+    if due.len() < limit && runs.next().is_none() {
+        engine.admission.queues.note_drained(demand);
+    }
+    Ok(())
 }

@@ -7,17 +7,19 @@ use futures::future::{AbortHandle, BoxFuture, abortable};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 
-use super::setting::Setting;
+use super::executor::Executor;
 use crate::Result;
-use crate::run::{Command, Fact, Machine, Task};
-use crate::step::{Path, Report, Reporter};
+use crate::format::Fact;
+use crate::model::key::StepKey;
+use crate::run::{Command, Machine, Task};
+use crate::step::{Report, Reporter};
 
 pub(super) struct Tasks {
     reports: Arc<dyn Fn(Report) + Send + Sync>,
-    queued: VecDeque<Path>,
-    wanted: HashMap<Path, AbortHandle>,
+    queued: VecDeque<StepKey>,
+    wanted: HashMap<StepKey, AbortHandle>,
     /// Those that are wanted, and those that have been told to stop and have yet to.
-    running: FuturesUnordered<BoxFuture<'static, (Path, Option<Result<Fact>>)>>,
+    running: FuturesUnordered<BoxFuture<'static, (StepKey, Option<Result<Fact>>)>>,
 }
 
 impl Tasks {
@@ -32,17 +34,21 @@ impl Tasks {
         }
     }
 
+    pub(super) fn count(&self) -> usize {
+        self.running.len()
+    }
+
     pub(super) fn is_idle(&self) -> bool {
         self.running.is_empty()
     }
 
     /// Starts what is queued, once all that was told to stop has: an undo must not overlap what it cleans up after.
-    pub(super) fn launch(&mut self, machine: &Machine, setting: &Arc<Setting>) {
+    pub(super) fn launch(&mut self, machine: &Machine, executor: &Arc<Executor>) {
         if self.running.len() > self.wanted.len() {
             return;
         }
         // A test case goes one task at a time, so that it always goes the same way.
-        let most = if setting.engine.options.rehearsal.is_some() { 1 } else { usize::MAX };
+        let most = if executor.environment.rehearsal.is_some() { 1 } else { usize::MAX };
         while self.running.len() < most
             && let Some(step) = self.queued.pop_front()
         {
@@ -51,8 +57,8 @@ impl Tasks {
             // So do expressions: they are quick, and the waits of members and elements then open in their order.
             let is_alone = self.running.is_empty() && self.queued.is_empty();
             let runs_here = is_alone || !matches!(task, Task::Execute { .. });
-            let (setting, reporter) = (setting.clone(), Reporter { step: step.clone(), run: self.reports.clone() });
-            let (work, handle) = abortable(async move { setting.perform(task, reporter).await });
+            let (executor, reporter) = (executor.clone(), Reporter { step: step.clone(), run: self.reports.clone() });
+            let (work, handle) = abortable(async move { executor.perform(task, reporter).await });
             self.wanted.insert(step.clone(), handle);
             self.running.push(if runs_here {
                 work.map(|outcome| (step, outcome.ok())).boxed()

@@ -2,28 +2,30 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::mem;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use super::Engine;
+use super::executor::{Environment, secrets_of};
 use super::perform::{check, judge};
-use super::setting::secrets_of;
+use crate::admission::Concurrency;
 use crate::run::Machine;
 use crate::sandbox::{Blobs, Execution, Meter};
 use crate::step::{Note, Outcome, Report};
 use crate::store::{Change, Row};
-use crate::tenant::{Account, Lines, Spent, Tenant, Ticket, no_such_tenant};
+use crate::tenant::{Account, Lines, Tenant, no_such_tenant};
 use crate::workflow::access::{Allow, SecretName};
 use crate::workflow::plan::{Action, Code, Plan, Step};
-use crate::{Digest, ErrorCode, FailureCode, LogEntry, LogKind, Result, StepError, clock};
+use crate::{Digest, Error, FailureCode, LogEntry, LogKind, Result, StepError, clock};
 
 /// Shared by the tasks of one run.
 pub(super) struct Tenancy {
-    engine: Arc<Engine>,
+    environment: Arc<Environment>,
     account: Arc<Account>,
     run: Arc<str>,
+    /// For a new run, the tenant as it was when it admitted the run.
+    admitted_by: OnceLock<Arc<Tenant>>,
     plugins: BTreeMap<String, Digest>,
     unwritten: Mutex<Unwritten>,
 }
@@ -31,7 +33,6 @@ pub(super) struct Tenancy {
 /// What the run's next commit has to carry.
 #[derive(Default)]
 struct Unwritten {
-    ticket: Option<Ticket>,
     cpu_micros: u64,
     lines: Lines,
 }
@@ -46,7 +47,7 @@ struct Bill<'t> {
 impl Drop for Bill<'_> {
     fn drop(&mut self) {
         // One that is stopped because the host is leaving runs again, and is charged for then.
-        if self.has_ended || !self.tenancy.engine.is_closed() {
+        if self.has_ended || !self.tenancy.environment.is_closed.load(Relaxed) {
             self.tenancy.account.note_cpu(self.meter.micros());
             self.tenancy.unwritten.lock().cpu_micros += self.meter.micros();
         }
@@ -55,27 +56,24 @@ impl Drop for Bill<'_> {
 
 impl Tenancy {
     /// `None` for a run of no tenant, or of one that is gone.
-    pub(super) async fn of(engine: &Arc<Engine>, machine: &Machine) -> Result<Option<Arc<Self>>> {
+    pub(super) async fn of(environment: &Arc<Environment>, machine: &Machine) -> Result<Option<Arc<Self>>> {
         let Some(name) = &machine.start().tenant else { return Ok(None) };
-        Ok(engine.tenants.find(name).await?.map(|tenant| {
+        Ok(environment.tenants.find(name).await?.map(|tenant| {
             tenant.account.active.fetch_add(1, Relaxed);
             Arc::new(Self {
-                engine: engine.clone(),
+                environment: environment.clone(),
                 account: tenant.account.clone(),
                 run: machine.run_id().clone(),
+                admitted_by: OnceLock::new(),
                 plugins: machine.start().plugins.clone(),
                 unwritten: Mutex::default(),
             })
         }))
     }
 
-    pub(super) fn name(&self) -> &Arc<str> {
-        &self.account.name
-    }
-
     /// Rules, secrets and quotas are not pinned, so that a change reaches a long run too.
     async fn tenant(&self) -> Result<Arc<Tenant>> {
-        let tenant = self.engine.tenants.find(&self.account.name).await?;
+        let tenant = self.environment.tenants.find(&self.account.name).await?;
         tenant.ok_or_else(|| no_such_tenant(&self.account.name))
     }
 
@@ -83,22 +81,18 @@ impl Tenancy {
     pub(super) async fn check(&self, steps: &[&Step]) -> Result<()> {
         let tenant = self.tenant().await?;
         let names = secret_names(&tenant, steps.iter().copied());
-        names.iter().try_for_each(|name| self.engine.tenants.secret(&tenant, name).map(drop))
+        names.iter().try_for_each(|name| self.environment.tenants.secret(&tenant, name).map(drop))
     }
 
-    /// Counts the run against its tenant's quotas, or refuses it.
+    /// Refuses a start past a quota that is known to be spent. The run's first commit then counts it, or is refused.
     pub(super) async fn admit(&self) -> Result<()> {
-        let (name, active) = (&self.account.name, self.account.active.load(Relaxed));
-        let free = self.engine.options.max_active.saturating_sub(self.engine.active_runs());
-        // As at the sandboxes, no tenant takes more than half of what the others leave.
-        if active > free + 1 {
-            let message =
-                format!("tenant {name} has {active} runs under way, its share of the host; try again shortly");
-            return Err(ErrorCode::Overloaded.because(message));
-        }
-        let ticket = self.engine.tenants.admit(&*self.engine.tenants.open(name).await?).await?;
-        self.unwritten.lock().ticket = Some(ticket);
-        Ok(())
+        let tenant = self.environment.tenants.open(&self.account.name).await?;
+        self.environment.tenants.admit(self.admitted_by.get_or_init(|| tenant)).await
+    }
+
+    /// Why that commit was refused.
+    pub(super) fn refuse_start(&self) -> Error {
+        self.admitted_by.get().map_or_else(|| no_such_tenant(&self.account.name), |tenant| tenant.refuse_start())
     }
 
     /// A cancelled step is charged for once it has stopped, which can be after the run's last fact.
@@ -106,18 +100,17 @@ impl Tenancy {
         self.unwritten.lock().cpu_micros > 0
     }
 
-    /// Adds the tenant's entries to a commit of the run. The ticket is to be kept until that has ended.
-    pub(super) fn add_to_commit(&self, row: &Row, is_first: bool, changes: &mut Vec<Change>) -> Option<Ticket> {
-        let (tenants, account) = (&self.engine.tenants, &self.account);
-        let Unwritten { ticket, cpu_micros, lines } = mem::take(&mut *self.unwritten.lock());
-        let spent = Spent { runs: ticket.is_some().into(), cpu_micros };
-        changes.extend(tenants.receipt(account, ticket.as_ref().map(|ticket| ticket.day), spent));
+    /// Adds the tenant's entries to a commit of the run.
+    pub(super) fn add_to_commit(&self, row: &Row, is_first: bool, changes: &mut Vec<Change>) {
+        let (tenants, account) = (&self.environment.tenants, &self.account);
+        let Unwritten { cpu_micros, lines } = mem::take(&mut *self.unwritten.lock());
+        changes.extend(self.admitted_by.get().filter(|_| is_first).map(|tenant| tenant.count_start()));
+        changes.extend((cpu_micros > 0).then(|| account.count_cpu(cpu_micros)));
         changes.extend(tenants.log_page(account, lines));
         // A run that ends in its first commit never needs pins.
         if is_first != row.status.is_finished() {
             changes.extend(self.plugins.values().map(|version| account.pin(*version, &self.run, is_first)));
         }
-        ticket
     }
 
     /// Gives a step's execution the tenant's rules, where its node grants them, and the tenant's secrets.
@@ -132,7 +125,7 @@ impl Tenancy {
             };
             let mut secrets = HashMap::new();
             for name in blanked {
-                match self.engine.tenants.secret(&tenant, &name) {
+                match self.environment.tenants.secret(&tenant, &name) {
                     Ok(value) => drop(secrets.insert(name, value)),
                     Err(error) if needed.contains(&name) => return Err(error),
                     // An undo goes ahead without the secrets of steps that will not run.
@@ -150,13 +143,11 @@ impl Tenancy {
 
     /// Executes a step in one of the tenant's turns, and on its bill.
     pub(super) async fn execute(&self, code: Code, blobs: &dyn Blobs, mut execution: Execution) -> Result<Outcome> {
-        let _turn = match self.tenant().await?.turns.clone() {
-            Some(turns) => Some(turns.take(&self.engine.store).await?),
-            None => None,
-        };
+        let count = self.tenant().await?.record.settings.limits.concurrency;
+        execution.concurrency = count.map(|count| Concurrency { owner: self.account.key("").into(), count });
         let mut bill = Bill { tenancy: self, meter: Meter::default(), has_ended: false };
         execution.meter = Some(bill.meter.clone());
-        let outcome = self.engine.sandbox.execute(code, blobs, execution).await;
+        let outcome = self.environment.sandbox.execute(code, blobs, execution).await;
         bill.has_ended = true;
         outcome
     }
@@ -190,7 +181,7 @@ impl Tenancy {
     async fn try_plugin(&self, name: &str, step: &Step, execution: Execution) -> Result<Outcome> {
         let fail = |why: String| Ok(Outcome::Failed(StepError::new(why).permanent()));
         let loaded = match self.plugins.get(name) {
-            Some(version) => self.engine.tenants.load(&*self.tenant().await?, *version).await?,
+            Some(version) => self.environment.tenants.load(&*self.tenant().await?, *version).await?,
             None => None,
         };
         let Some(plugin) = loaded else {

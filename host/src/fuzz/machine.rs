@@ -9,7 +9,7 @@ use rand::seq::IndexedRandom;
 
 use super::cases;
 use crate::run::{Entry, Fact, Legacy, Machine, Start, Status, Task, random_plan};
-use crate::step::{Note, Path};
+use crate::step::{Note, StepKey};
 use crate::workflow::plan::Plan;
 use crate::{Digest, FailureCode, Json, Millis};
 
@@ -28,7 +28,7 @@ pub(crate) fn played(random: &mut SmallRng, plan: &Arc<Plan>) -> (Machine, Vec<E
     let mut machine = Machine::new("r".into(), Digest([0; 32]), plan.clone(), start.clone());
     machine.watch();
     let mut entry = Entry { at: 0, fact: Fact::Started(Box::new(start)) };
-    let (mut journal, mut steps) = (Vec::new(), vec![Path::default()]);
+    let (mut journal, mut steps) = (Vec::new(), vec![StepKey::default()]);
     while journal.len() < 40 && !machine.status().is_finished() {
         machine.apply(entry.clone());
         journal.push(entry);
@@ -43,7 +43,7 @@ pub(crate) fn played(random: &mut SmallRng, plan: &Arc<Plan>) -> (Machine, Vec<E
 }
 
 /// Asks all that an engine would, and gives the steps that have a task or a wait.
-pub(crate) fn inspect(machine: &Machine) -> Vec<Path> {
+pub(crate) fn inspect(machine: &Machine) -> Vec<StepKey> {
     let (mut steps, waits) = (machine.unfinished_tasks(), machine.record().waits);
     assert_eq!(machine.has_tasks(), !steps.is_empty());
     for step in &steps {
@@ -57,7 +57,7 @@ pub(crate) fn inspect(machine: &Machine) -> Vec<Path> {
     steps
 }
 
-fn any_fact(random: &mut SmallRng, machine: &Machine, step: Path) -> Fact {
+fn any_fact(random: &mut SmallRng, machine: &Machine, step: StepKey) -> Fact {
     let values = ["null", "true", "0", "-1", "1e999", r#""a""#, "[]", "[1,{}]", r#"{"approved":true}"#];
     let value: Json = values.choose(random).unwrap().parse().unwrap();
     let (name, by) = ("bell".into(), "someone".into());

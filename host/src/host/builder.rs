@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::Host;
-use crate::engine::{Engine, Options};
+use crate::admission::{self, Admission};
+use crate::engine::{Engine, Environment, Options};
 use crate::sandbox::{Sandbox, SandboxOptions};
 use crate::store::{Row, Store};
 use crate::tenant::{KeySource, Tenants, Vault};
@@ -32,6 +33,9 @@ const TENANT_KEY: &str = "WASMSTEP_TENANT_KEY";
 pub struct HostBuilder {
     store: Arc<dyn Store>,
     options: Options,
+    admission: admission::Options,
+    secrets: HashMap<String, String>,
+    public_url: String,
     sandbox: SandboxOptions,
     natives: HashMap<String, Native>,
     tenant_key: Option<KeySource>,
@@ -39,24 +43,26 @@ pub struct HostBuilder {
 
 impl HostBuilder {
     pub(super) fn new(store: Arc<dyn Store>) -> Self {
-        let options = Options {
-            secrets: Arc::default(),
-            public_url: "http://127.0.0.1:7878".into(),
-            max_active: 10_000,
-            sweeps: true,
-            rehearsal: None,
-            on_progress: None,
-            on_event: None,
-        };
+        let options = Options { sweeps: true, on_progress: None, on_event: None };
         let cache = dirs::cache_dir().map(|cache| cache.join("wasmstep"));
-        let sandbox = SandboxOptions { cache, rates: store.rates(), ..Default::default() };
-        Self { store, options, sandbox, natives: HashMap::new(), tenant_key: None }
+        let sandbox = SandboxOptions { cache, ..Default::default() };
+        let (admission, secrets, natives) = Default::default();
+        Self {
+            store,
+            options,
+            admission,
+            secrets,
+            public_url: "http://127.0.0.1:7878".into(),
+            sandbox,
+            natives,
+            tenant_key: None,
+        }
     }
 
     /// Gives `${secrets.NAME}` a value. An empty value counts as none.
     pub fn secret(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         let secret = Some((name.into(), value.into())).filter(|(_, value)| !value.is_empty());
-        Arc::make_mut(&mut self.options.secrets).extend(secret);
+        self.secrets.extend(secret);
         self
     }
 
@@ -109,14 +115,21 @@ impl HostBuilder {
 
     /// How many steps may have a sandbox at once. Others wait their turn.
     pub fn max_sandboxes(mut self, count: u32) -> Self {
-        self.sandbox.slots = Some(count.max(1));
+        self.admission.sandboxes = count.max(1);
         self
     }
 
     /// How many runs the host drives at once, 10,000 by default. Past that, a start is refused as `overloaded`.
-    /// Runs that only wait or sleep do not count.
+    /// Runs that only wait, sleep, or are behind a `rate` or a tenant's `concurrency` do not count.
     pub fn max_active_runs(mut self, count: usize) -> Self {
-        self.options.max_active = count.max(1);
+        self.admission.max_active = count.max(1);
+        self
+    }
+
+    /// The memory that the whole process may take. Near it, work waits and starts are refused as `overloaded`.
+    /// By default it is three quarters of what the machine, or the process's cgroup, allows.
+    pub fn max_memory(mut self, bytes: u64) -> Self {
+        self.admission.max_memory = Some(bytes);
         self
     }
 
@@ -129,7 +142,7 @@ impl HostBuilder {
 
     /// Where the links that `notify` steps are given point to.
     pub fn public_url(mut self, url: &str) -> Self {
-        self.options.public_url = url.trim_end_matches('/').into();
+        self.public_url = url.trim_end_matches('/').into();
         self
     }
 
@@ -154,7 +167,7 @@ impl HostBuilder {
 
     #[cfg(feature = "cli")]
     pub(crate) fn rehearse(mut self, rehearsal: Arc<dyn crate::rehearsal::Rehearsal>) -> Self {
-        (self.options.rehearsal, self.sandbox.rehearsal) = (Some(rehearsal.clone()), Some(rehearsal));
+        self.sandbox.rehearsal = Some(rehearsal);
         self
     }
 
@@ -165,12 +178,23 @@ impl HostBuilder {
     /// Outside a Tokio runtime.
     pub fn build(self) -> Host {
         let key = self.tenant_key.unwrap_or_else(|| KeySource::default_for(&*self.store));
-        let sandbox = Sandbox::new(self.sandbox);
+        let (admission, rehearsal) =
+            (Admission::new(self.store.clone(), self.admission), self.sandbox.rehearsal.clone());
+        let sandbox = Sandbox::new(self.sandbox, admission.clone());
         let tenants = Tenants::new(self.store.clone(), Vault::new(key), sandbox.clone());
         if self.options.sweeps {
             tenants.begin_purge();
         }
-        let engine = Engine::start(self.store, sandbox, tenants, self.options, self.natives);
-        Host { engine, recent: Arc::default() }
+        let environment = Environment {
+            store: self.store,
+            rehearsal,
+            sandbox,
+            tenants,
+            natives: self.natives.into(),
+            secrets: Arc::new(self.secrets),
+            public_url: self.public_url,
+            is_closed: false.into(),
+        };
+        Host { engine: Engine::start(environment, admission, self.options), recent: Arc::default() }
     }
 }

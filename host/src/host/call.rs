@@ -7,8 +7,9 @@ use futures::future::BoxFuture;
 use tokio::time::Instant;
 
 use super::Host;
-use crate::engine::{Amendment, NewRun, Order, Replay};
-use crate::run::{self, Legacy, Survey, WaitChoice};
+use crate::engine::{Amendment, NewRun, Request};
+use crate::format::{self, Prior};
+use crate::run::WaitChoice;
 use crate::workflow::plan::{self, ROOT};
 use crate::{ErrorCode, Json, Result, Run, Workflow};
 
@@ -34,13 +35,13 @@ const ANONYMOUS: &str = "library";
 /// ```
 #[must_use = "a call does nothing until it is awaited"]
 pub struct Call<'h, Kind> {
-    host: &'h Host,
+    pub(super) host: &'h Host,
     /// `None` to make one up.
-    run: Option<Arc<str>>,
-    kind: Kind,
-    patience: Duration,
-    with_steps: bool,
-    is_attentive: bool,
+    pub(super) run: Option<Arc<str>>,
+    pub(super) kind: Kind,
+    pub(super) patience: Duration,
+    pub(super) with_steps: bool,
+    pub(super) drives_inline: bool,
 }
 
 /// See [`Host::start`].
@@ -62,6 +63,7 @@ pub struct Signal {
     pub(super) name: Arc<str>,
     pub(super) data: Json,
     pub(super) by: Option<Arc<str>>,
+    pub(super) id: Option<String>,
 }
 
 /// See [`Host::cancel`].
@@ -75,11 +77,12 @@ pub struct Retry {
     pub(super) original: Arc<str>,
     pub(super) from: Option<String>,
     pub(super) workflow: Option<Workflow>,
+    pub(super) has_new_keys: bool,
 }
 
 impl<'h, Kind> Call<'h, Kind> {
     pub(super) fn new(host: &'h Host, run: Option<&str>, kind: Kind) -> Self {
-        Self { host, run: run.map(Arc::from), kind, patience: Duration::ZERO, with_steps: false, is_attentive: false }
+        Self { host, run: run.map(Arc::from), kind, patience: Duration::ZERO, with_steps: false, drives_inline: false }
     }
 
     /// Returns only once the run has ended or been suspended, however long it sleeps on the way.
@@ -92,25 +95,35 @@ impl<'h, Kind> Call<'h, Kind> {
         Self { patience, ..self }
     }
 
-    /// Whether to fill in [`Run::steps`], which takes time in proportion to the run's length.
+    /// Whether to fill in [`Run::steps`]. Where they would pass 16 MiB they are left out.
     pub fn steps(self, with_steps: bool) -> Self {
         Self { with_steps, ..self }
     }
 
     /// Promises that the call is polled whenever it is woken, on a task that does nothing else.
     #[cfg(feature = "server")]
-    pub(crate) fn attentive(self) -> Self {
-        Self { is_attentive: true, ..self }
+    pub(crate) fn driving_inline(self) -> Self {
+        Self { drives_inline: true, ..self }
     }
 
-    async fn submit(&self, order: Order) -> Result<Run> {
+    async fn submit(&self, request: Request) -> Result<Run> {
         let id = self.run.clone().unwrap_or_else(|| uuid::Uuid::now_v7().to_string().into());
-        let run =
-            self.host.engine.submit(&id, order, Instant::now().checked_add(self.patience), self.is_attentive).await?;
-        if self.with_steps { Box::pin(self.host.history(&id)).await } else { Ok(run) }
+        let run = self
+            .host
+            .engine
+            .submit(&id, request, Instant::now().checked_add(self.patience), self.drives_inline)
+            .await?;
+        if self.with_steps { Box::pin(self.host.with_steps(&id)).await } else { Ok(run) }
     }
 
-    async fn begin(&self, workflow: Workflow, input: Json, tenant: Option<Arc<str>>, legacy: Legacy) -> Result<Run> {
+    /// `retry` is the run that this one repeats, and what it takes over.
+    pub(super) async fn begin(
+        &self,
+        workflow: Workflow,
+        input: Json,
+        tenant: Option<Arc<str>>,
+        retry: Option<(Arc<str>, Prior)>,
+    ) -> Result<Run> {
         self.run.iter().try_for_each(|id| check_name("run id", id))?;
         check_size("input", &input)?;
         let problem = match &workflow.plan().node(ROOT).kind {
@@ -124,8 +137,10 @@ impl<'h, Kind> Call<'h, Kind> {
             Some(tenant) => self.host.engine.tenants.open(tenant).await?.live_versions(workflow.plan()),
             None => Default::default(),
         };
-        let start = run::Start { input, seed: rand::random(), tenant, plugins, legacy };
-        self.submit(Order::Start(Arc::new(NewRun { workflow, start, has_new_id: self.run.is_none(), misfit }))).await
+        let (retry_of, prior) = retry.unzip();
+        let start = format::Start { input, seed: rand::random(), tenant, plugins, retry_of };
+        self.submit(Request::Start(Arc::new(NewRun { workflow, start, prior, has_new_id: self.run.is_none(), misfit })))
+            .await
     }
 }
 
@@ -143,7 +158,7 @@ impl Call<'_, Start> {
 
     async fn carry_out(self) -> Result<Run> {
         let Start { workflow, input, tenant } = &self.kind;
-        self.begin(workflow.clone(), input.clone(), tenant.clone(), Legacy::default()).await
+        self.begin(workflow.clone(), input.clone(), tenant.clone(), None).await
     }
 }
 
@@ -170,7 +185,7 @@ impl Call<'_, Answer> {
         let Answer { answer, wait, by } = &self.kind;
         check_size("answer", answer)?;
         let by = by.clone().unwrap_or_else(|| ANONYMOUS.into());
-        self.submit(Order::Change(Amendment::Answer { wait: wait.clone(), answer: answer.clone(), by })).await
+        self.submit(Request::Change(Amendment::Answer { wait: wait.clone(), answer: answer.clone(), by })).await
     }
 }
 
@@ -181,18 +196,26 @@ impl Call<'_, Signal> {
         self
     }
 
+    /// Gives it an id. The run takes each id once, and a repeat succeeds and does nothing.
+    pub fn id(mut self, id: &str) -> Self {
+        self.kind.id = Some(id.into());
+        self
+    }
+
     async fn carry_out(self) -> Result<Run> {
-        let Signal { name, data, by } = &self.kind;
+        let Signal { name, data, by, id } = &self.kind;
+        id.iter().try_for_each(|id| check_name("signal id", id))?;
         check_name("signal name", name)?;
         check_size("signal", data)?;
         let by = by.clone().unwrap_or_else(|| ANONYMOUS.into());
-        self.submit(Order::Change(Amendment::Signal { name: name.clone(), data: data.clone(), by })).await
+        self.submit(Request::Change(Amendment::Signal { name: name.clone(), data: data.clone(), by, id: id.clone() }))
+            .await
     }
 }
 
 impl Call<'_, Cancel> {
     async fn carry_out(self) -> Result<Run> {
-        self.submit(Order::Change(Amendment::Cancel)).await
+        self.submit(Request::Change(Amendment::Cancel)).await
     }
 }
 
@@ -205,45 +228,7 @@ impl Call<'_, Get> {
                 return Ok(run);
             }
         }
-        self.host.history(&id).await
-    }
-}
-
-impl Call<'_, Retry> {
-    /// Names the new run.
-    pub fn id(self, id: &str) -> Self {
-        Self { run: Some(id.into()), ..self }
-    }
-
-    /// Goes again from the step with this path, and not from the one that failed.
-    pub fn from(mut self, path: &str) -> Self {
-        self.kind.from = Some(path.into());
-        self
-    }
-
-    /// Runs this version of the workflow, and not the one that the original was pinned to.
-    pub fn with(mut self, workflow: &Workflow) -> Self {
-        self.kind.workflow = Some(workflow.clone());
-        self
-    }
-
-    async fn carry_out(self) -> Result<Run> {
-        let (Retry { original, from, workflow }, engine) = (&self.kind, &self.host.engine);
-        let mut survey = Survey::default();
-        let Replay { machine, .. } = Replay::whole(engine, original, Some(&mut |seen| survey.absorb(seen))).await?;
-        if !machine.status().is_finished() {
-            let message = format!("run {original} is still {}; let it end, or cancel it, first", machine.status());
-            return Err(ErrorCode::RunActive.because(message));
-        }
-        let mut legacy = survey.legacy(&machine, from.as_deref())?;
-        let workflow = match workflow {
-            Some(workflow) => workflow.clone(),
-            None => engine.stored_workflow(machine.version()).await?,
-        };
-        if workflow.version() != machine.version() {
-            legacy.fit_to(machine.plan(), workflow.plan());
-        }
-        self.begin(workflow, machine.start().input.clone(), machine.start().tenant.clone(), legacy).await
+        self.host.with_steps(&id).await
     }
 }
 

@@ -11,7 +11,6 @@ use serde::{Deserialize, Serialize};
 use super::Host;
 use super::entries::{Entry, replace};
 use super::schedules::{self, Schedule};
-use crate::engine::Setting;
 use crate::store::Change;
 use crate::workflow::plan::{Plan, ROOT};
 use crate::workflow::units::quoted;
@@ -160,7 +159,7 @@ impl Host {
             tracing::info!(workflow = workflow.id(), version = %workflow.version(), by, "deployed");
         }
         self.recent.workflows.set(workflow.id().into(), Some(Arc::new(workflow.clone())));
-        if let Some(error) = Setting::bare(&self.engine, workflow.plan()).missing_secret() {
+        if let Some(error) = self.engine.executor(workflow.plan()).missing_secret() {
             tracing::warn!(%error, "a deployed workflow cannot start here");
         }
         Ok(Some(is_new))
@@ -237,7 +236,7 @@ impl Host {
     /// What is known of a deployed workflow.
     pub async fn deployment(&self, id: &str) -> Result<Deployment> {
         let Releases { current, earlier } = self.releases(id).await?;
-        let plan = self.engine.plan(current.version).await?;
+        let plan = self.engine.runs.plan(current.version).await?;
         let root = plan.node(ROOT);
         Ok(Deployment {
             id: id.into(),
@@ -256,8 +255,10 @@ impl Host {
     }
 
     pub(super) async fn deployed_plans(&self) -> Result<Vec<Arc<Plan>>> {
-        self.for_each_deployed(|id| async move { self.engine.plan(self.releases(&id).await?.current.version).await })
-            .await
+        self.for_each_deployed(
+            |id| async move { self.engine.runs.plan(self.releases(&id).await?.current.version).await },
+        )
+        .await
     }
 
     pub(crate) async fn deployed_ids(&self) -> Result<Vec<String>> {
@@ -280,7 +281,7 @@ impl Host {
         if self.engine.store.blobs_of(version).await?.is_empty() {
             return Err(ErrorCode::NotFound.because(format!("the store has no workflow version {version}")));
         }
-        Ok(Outline::of(&*self.engine.plan(version).await?))
+        Ok(Outline::of(&*self.engine.runs.plan(version).await?))
     }
 }
 

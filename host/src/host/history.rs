@@ -1,22 +1,22 @@
-//! Reading runs: lists, steps and events. All of it comes from what is on disk.
+//! Reading lists of runs, and the events of one. All of it comes from what is on disk.
 
-use std::collections::VecDeque;
-use std::time::Duration;
+use std::sync::Arc;
 
-use futures::{Stream, StreamExt, stream};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 
 use super::Host;
-use crate::engine::{POLL, Replay};
-use crate::run::{Happening, History};
-use crate::{Error, ErrorCode, Event, Filter, Result, Run};
+use super::steps::MAX_PAGE_BYTES;
+use crate::engine::{Engine, POLL, SLOWEST_POLL};
+use crate::store::Row;
+use crate::{Blocked, Error, ErrorCode, Event, Filter, Json, Result, Run, clock};
 
-/// How seldom a run that has gone quiet is looked at by those who follow it.
-const SLOWEST_POLL: Duration = Duration::from_millis(200);
+/// How many events are read at a time.
+const EVENTS_AT_ONCE: usize = 100;
 
-/// Some runs, newest first.
+/// Some runs, newest first. It may have fewer than were asked for, and a `next`.
 #[derive(Clone, Debug)]
 pub struct Page {
-    /// The runs, without their steps.
+    /// The runs.
     pub runs: Vec<Run>,
     /// What [`Filter::after`] has to be for the next page; `None` on the last.
     pub next: Option<u64>,
@@ -44,22 +44,72 @@ impl Host {
     /// # Ok(()) }
     /// ```
     pub async fn list(&self, filter: &Filter) -> Result<Page> {
-        let mut rows =
-            self.engine.store.list(&Filter { limit: filter.limit.saturating_add(1), ..filter.clone() }).await?;
-        let has_more = rows.len() > filter.limit;
-        rows.truncate(filter.limit);
-        let next = rows.last().filter(|_| has_more).map(|(position, _)| *position);
-        let read = |(_, row): (u64, crate::store::Row)| async move { Replay::latest(&self.engine, &row.run).await };
-        let (mut replays, mut runs) = (stream::iter(rows).map(read).buffered(8), Vec::new());
-        while let Some(replay) = replays.next().await {
-            match replay.map(|replay| replay.machine.record()) {
-                // A run may have gone on, or gone, since it was listed.
-                Ok(run) => runs.extend(filter.statuses().any(|status| status == run.status).then_some(run)),
-                Err(Error { code: ErrorCode::NotFound, .. }) => {}
-                Err(error) => return Err(error),
-            }
+        self.list_as(filter, false).await
+    }
+
+    /// As [`Host::list`], with each run's steps.
+    pub async fn list_with_steps(&self, filter: &Filter) -> Result<Page> {
+        self.list_as(filter, true).await
+    }
+
+    async fn list_as(&self, filter: &Filter, with_steps: bool) -> Result<Page> {
+        let rows = self.engine.store.list(&Filter { limit: filter.limit.saturating_add(1), ..filter.clone() }).await?;
+        let last = rows.last().map(|(position, _)| *position);
+        let read = |(position, row): (u64, Row)| async move { (position, self.listed(row, with_steps).await) };
+        let mut records = stream::iter(rows).take(filter.limit).map(read).buffered(if with_steps { 2 } else { 8 });
+        let (mut page, mut bytes) = (Page { runs: Vec::new(), next: None }, 0);
+        while bytes < MAX_PAGE_BYTES
+            && let Some((position, run)) = records.next().await
+        {
+            // A run may have gone on, or gone, since it was listed.
+            let run = run?.filter(|run| filter.statuses().any(|status| status == run.status));
+            bytes += run.as_ref().map_or(0, Run::size);
+            page.runs.extend(run);
+            page.next = Some(position).filter(|_| Some(position) != last);
         }
-        Ok(Page { runs, next })
+        Ok(page)
+    }
+
+    /// A run that cannot be read, in a store that otherwise can, is listed with what its row says.
+    async fn listed(&self, row: Row, with_steps: bool) -> Result<Option<Run>> {
+        let read = match with_steps {
+            true => self.with_steps(&row.run).await,
+            false => self.engine.view(&row.run).await.map(|view| view.record()),
+        };
+        match read {
+            Ok(run) => Ok(Some(run)),
+            Err(Error { code: ErrorCode::NotFound, .. }) => Ok(None),
+            Err(error) => self.unreadable(&row.run, error).await,
+        }
+    }
+
+    /// The record of a run whose journal gave this error.
+    pub(super) async fn unreadable(&self, run: &str, Error { code, message }: Error) -> Result<Option<Run>> {
+        let Some(row) = crate::store::read_row(&*self.engine.store, run).await? else { return Ok(None) };
+        let since = row.blocked.map_or_else(clock::now, |blocked| blocked.since);
+        Ok(Some(Run {
+            run_id: row.run,
+            workflow_id: row.workflow,
+            version: row.version,
+            status: row.status,
+            input_data: Json::null(),
+            result: None,
+            error: None,
+            undo_failed: Vec::new(),
+            suspended_step: None,
+            suspend_payload: None,
+            waits: Vec::new(),
+            wait_count: 0,
+            blocked: Some(Blocked { code, message, since }),
+            steps: None,
+            steps_omitted: false,
+            tenant: row.tenant,
+            retry_of: None,
+            retried_by: row.retried_by,
+            started_at: row.started_at,
+            wake_at: None,
+            ended_at: row.status.is_finished().then_some(row.updated_at),
+        }))
     }
 
     /// A run's events so far.
@@ -76,9 +126,16 @@ impl Host {
     /// # Ok(()) }
     /// ```
     pub async fn events(&self, run: &str) -> Result<Vec<Event>> {
-        let mut events = Vec::new();
-        Replay::whole(&self.engine, run, Some(&mut |seen| events.push(seen.event))).await?;
-        Ok(events)
+        self.events_after(run, 0).await?.try_collect().await
+    }
+
+    /// A run's events so far, after the one numbered `after` (0 for all). They are read as the stream is.
+    pub async fn events_after(
+        &self,
+        run: &str,
+        after: u64,
+    ) -> Result<impl Stream<Item = Result<Event>> + Send + use<>> {
+        EventReader::open(&self.engine, run, after, false).await
     }
 
     /// A run's events after the one numbered `after` (0 for all), as they come. The stream ends when the run does.
@@ -98,29 +155,69 @@ impl Host {
     /// # Ok(()) }
     /// ```
     pub async fn follow(&self, run: &str, after: u64) -> Result<impl Stream<Item = Result<Event>> + Send + use<>> {
-        let keep = move |unread: &mut VecDeque<_>, seen: Happening| {
-            unread.extend(Some(seen.event).filter(|it| it.seq > after))
-        };
-        let mut unread = VecDeque::new();
-        let replay = Replay::whole(&self.engine, run, Some(&mut |seen| keep(&mut unread, seen))).await?;
-        Ok(stream::try_unfold(
-            (self.engine.clone(), replay, unread),
-            move |(engine, mut replay, mut unread)| async move {
-                let mut pause = POLL;
-                while unread.is_empty() && !replay.machine.status().is_finished() && !engine.is_closed() {
-                    tokio::time::sleep(pause).await;
-                    pause = (pause * 5 / 4).min(SLOWEST_POLL);
-                    replay.catch_up(&engine, Some(&mut |seen| keep(&mut unread, seen))).await?;
-                }
-                Ok(unread.pop_front().map(|event| (event, (engine, replay, unread))))
-            },
-        ))
+        EventReader::open(&self.engine, run, after, true).await
+    }
+}
+
+struct EventReader {
+    engine: Arc<Engine>,
+    run: Arc<str>,
+    /// The `seq` of the last event that was read, and of the last that will be.
+    after: u64,
+    last: u64,
+    /// As of the last read: the run's nonce, and the length of its journal if nothing was left to read in it.
+    nonce: u64,
+    read_whole: Option<u32>,
+}
+
+impl EventReader {
+    async fn open(
+        engine: &Arc<Engine>,
+        run: &str,
+        after: u64,
+        follows: bool,
+    ) -> Result<impl Stream<Item = Result<Event>> + Send + use<>> {
+        let view = engine.view(&run.into()).await?;
+        let last = if follows { u64::MAX } else { view.machine().state().events };
+        let mut reader =
+            Self { engine: engine.clone(), run: run.into(), after, last, nonce: view.row.nonce, read_whole: None };
+        let first = reader.read(&view).await?;
+        let rest =
+            stream::try_unfold(reader, async |mut reader| Ok(reader.next().await?.map(|events| (events, reader))));
+        Ok(stream::iter([Ok(first)]).chain(rest).map_ok(|events| stream::iter(events).map(Ok)).try_flatten())
     }
 
-    /// A run with its steps.
-    pub(super) async fn history(&self, run: &str) -> Result<Run> {
-        let mut history = History::default();
-        let replay = Replay::whole(&self.engine, run, Some(&mut |seen| history.absorb(seen))).await?;
-        Ok(history.into_run(&replay.machine))
+    /// The next events, if there are any now or will be. `None` at the end.
+    async fn next(&mut self) -> Result<Option<Vec<Event>>> {
+        let mut pause = POLL;
+        while self.after < self.last {
+            match self.read_whole {
+                Some(length) if !self.engine.has_grown(&self.run, length).await? => {
+                    if self.engine.is_closed() {
+                        break;
+                    }
+                    tokio::time::sleep(pause).await;
+                    pause = (pause * 5 / 4).min(SLOWEST_POLL);
+                }
+                _ => return self.read(&self.engine.view(&self.run).await?).await.map(Some),
+            }
+        }
+        Ok(None)
+    }
+
+    async fn read(&mut self, view: &crate::engine::View) -> Result<Vec<Event>> {
+        if view.row.nonce != self.nonce {
+            return Err(crate::engine::no_such_run(&self.run));
+        }
+        let (mut events, stored) = (Vec::new(), view.machine().state().events);
+        while events.len() < EVENTS_AT_ONCE && self.after < stored.min(self.last) {
+            events.extend(view.events_after(self.after).await?.into_iter().filter(|event| event.seq <= self.last));
+            self.after = events.last().map_or(self.after, |event: &Event| event.seq);
+        }
+        self.read_whole = (self.after >= stored).then(|| view.length());
+        if view.row.status.is_finished() {
+            self.last = self.last.min(stored);
+        }
+        Ok(events)
     }
 }

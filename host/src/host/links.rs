@@ -1,9 +1,7 @@
 //! The links that `notify` steps are given.
 
 use super::Host;
-use crate::engine::Replay;
-use crate::run::History;
-use crate::{Error, ErrorCode, EventKind, Result, StepRecord, Wait};
+use crate::{Error, ErrorCode, Result, StepRecord, Wait};
 
 /// What a link leads to.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,23 +16,15 @@ impl Host {
     /// Follows a link, without changing anything. A wrong one is `not_found`, whichever part of it is wrong.
     pub async fn follow_link(&self, run: &str, wait: &str, key: &str) -> Result<Linked> {
         let wrong = || ErrorCode::NotFound.because("this link leads nowhere: it is incomplete, or its run was deleted");
-        let machine = match Replay::latest(&self.engine, run).await {
-            Ok(replay) if replay.machine.is_link(wait, key) => replay.machine,
+        let view = match self.engine.view(&run.into()).await {
+            Ok(view) if view.machine().is_link(wait, key) => view,
             Ok(_) | Err(Error { code: ErrorCode::NotFound, .. }) => return Err(wrong()),
             Err(error) => return Err(error),
         };
-        if let Some(open) = machine.record().waits.into_iter().find(|open| open.id == wait) {
+        let number = view.machine().wait_number(wait).filter(|number| *number > 0).ok_or_else(wrong)?;
+        if let Some((_, open)) = view.machine().open_waits(number - 1).next().filter(|(found, _)| *found == number) {
             return Ok(Linked::Open(open));
         }
-        let (mut history, mut path) = (History::default(), None);
-        let mut audience = |seen: crate::run::Happening| {
-            if matches!(&seen.event.kind, EventKind::WaitOpen { wait: opened } if opened == wait) {
-                path = seen.event.step.clone();
-            }
-            history.absorb(seen);
-        };
-        let machine = Replay::whole(&self.engine, run, Some(&mut audience)).await?.machine;
-        let step = history.into_run(&machine).steps.zip(path).and_then(|(mut steps, path)| steps.swap_remove(&path));
-        step.map(Linked::Closed).ok_or_else(wrong)
+        view.step_record(&view.step_of_link(number).await?.ok_or_else(wrong)?).await.map(Linked::Closed)
     }
 }

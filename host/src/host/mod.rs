@@ -6,6 +6,7 @@ mod deployments;
 pub(crate) mod entries;
 mod history;
 mod links;
+mod retry;
 mod schedules;
 #[cfg(feature = "cli")]
 mod served;
@@ -30,8 +31,9 @@ pub use builder::HostBuilder;
 pub use deployments::{Deployment, OlderRuns, Preview, Release};
 pub use history::Page;
 pub use links::Linked;
+pub use retry::RetryPreview;
 pub use schedules::Schedule;
-pub use steps::{StepFilter, StepPage};
+pub use steps::{StepFilter, StepPage, WaitFilter, WaitPage};
 pub use tenants::Tenant;
 pub use tokens::{IssuedToken, Scope, Token};
 
@@ -94,18 +96,18 @@ impl Host {
     /// ```
     pub async fn load(&self, source: Source) -> Result<Workflow> {
         let workflow = workflow::load(&source, &self.engine.sandbox).await?;
-        self.engine.remember(&workflow);
+        self.engine.runs.remember(&workflow);
         Ok(workflow)
     }
 
     /// A version of a workflow that the store holds, because a run is pinned to it or it is deployed.
     pub async fn workflow_version(&self, version: Digest) -> Result<Workflow> {
-        self.engine.stored_workflow(version).await
+        self.engine.runs.workflow(version).await
     }
 
     /// Gives `native: NAME` its step, in place of any that it had.
     pub fn register(&self, name: impl Into<String>, step: Native) {
-        self.engine.register(name.into(), step);
+        self.engine.environment.natives.write().insert(name.into(), step);
     }
 
     /// Starts a run.
@@ -157,7 +159,7 @@ impl Host {
     /// # Ok(()) }
     /// ```
     pub fn signal(&self, run: &str, name: &str, data: Json) -> Call<'_, Signal> {
-        Call::new(self, Some(run), Signal { name: name.into(), data, by: None })
+        Call::new(self, Some(run), Signal { name: name.into(), data, by: None, id: None })
     }
 
     /// Stops a run's steps, closes its waits and runs its undos. A finished run stays as it is.
@@ -177,7 +179,7 @@ impl Host {
         Call::new(self, Some(run), Cancel)
     }
 
-    /// Starts a new run that reuses the results of a finished one, up to the step that failed.
+    /// Starts a new run that reuses the results of a finished one, up to the step that failed. A run is retried once.
     ///
     /// ```
     /// # use wasmstep::*;
@@ -194,7 +196,7 @@ impl Host {
     /// # Ok(()) }
     /// ```
     pub fn retry(&self, run: &str) -> Call<'_, Retry> {
-        Call::new(self, None, Retry { original: run.into(), from: None, workflow: None })
+        Call::new(self, None, Retry { original: run.into(), from: None, workflow: None, has_new_keys: false })
     }
 
     /// Reads a run.
@@ -221,7 +223,12 @@ impl Host {
 
     /// How many runs the host is driving. Those that only wait or sleep are not among them.
     pub fn active_runs(&self) -> usize {
-        self.engine.active_runs()
+        self.engine.driven_runs()
+    }
+
+    /// Fails unless the store can be read and, should the last write have failed, be written again.
+    pub async fn check_store(&self) -> Result<()> {
+        self.engine.check_store().await
     }
 
     /// Takes no more calls that change a run, and starts no more steps. Those under way get `grace` to end; the

@@ -8,6 +8,7 @@ use futures::{StreamExt, stream};
 use tokio::time::{Instant, sleep};
 
 use super::Host;
+use crate::admission::Queue;
 use crate::engine::POLL;
 use crate::store::{Row, read_row};
 use crate::{Error, ErrorCode, Filter, Result, Run, Status, clock};
@@ -22,7 +23,7 @@ const DELETES_AT_ONCE: usize = 128;
 const DELETE_PATIENCE: Duration = Duration::from_secs(20);
 
 impl Host {
-    /// Drives every run whose host died or whose timer is due, each until it has ended or been suspended.
+    /// Drives every run whose host died, whose timer is due, or that is queued or blocked, each until it has ended or been suspended.
     /// One that cannot be driven here, for want of a secret perhaps, is left as it is and has an error in its place.
     ///
     /// ```
@@ -39,7 +40,11 @@ impl Host {
     /// # Ok(()) }
     /// ```
     pub async fn recover(&self) -> Result<Vec<Result<Run>>> {
-        let due = self.engine.store.due(clock::now(), usize::MAX).await?;
+        let (store, mut due) = (&self.engine.store, Vec::new());
+        for queue in store.queues(clock::END_OF_TIME).await? {
+            let until = if Queue::is_blocked(&queue) { clock::END_OF_TIME } else { clock::now() };
+            due.extend(store.due(&queue, until, usize::MAX).await?);
+        }
         let adopt = |run: Arc<str>| async move { self.engine.adopt(&run).await };
         Ok(stream::iter(due).map(adopt).buffer_unordered(BATCH).filter_map(std::future::ready).collect().await)
     }

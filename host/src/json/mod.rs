@@ -16,7 +16,7 @@ use serde::de::{DeserializeOwned, Error as _, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-pub(crate) use sharing::with_shared_values;
+pub(crate) use sharing::{WeakJson, with_shared_values};
 
 /// The deepest nesting of arrays and objects that a value may have.
 pub const MAX_DEPTH: usize = 64;
@@ -80,6 +80,11 @@ impl Json {
     fn checked(text: String, max_depth: usize) -> Result<Self, JsonError> {
         serde_json::from_str::<IgnoredAny>(&text)?;
         Ok(Self::trusted(compact(&text, max_depth)?.unwrap_or(text)))
+    }
+
+    /// Checks text that the host wrote, at any depth.
+    pub(crate) fn stored(text: String) -> Result<Self, JsonError> {
+        Self::checked(text, usize::MAX)
     }
 
     /// The JSON form of a Rust value.
@@ -366,7 +371,7 @@ impl Serialize for Json {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match serializer.is_human_readable() {
             true => raw::serialize(self, serializer),
-            false => serializer.serialize_str(sharing::meet(self).as_deref().unwrap_or(self.as_str())),
+            false => serializer.serialize_str(sharing::refer_to(self).as_deref().unwrap_or(self.as_str())),
         }
     }
 }
@@ -375,12 +380,12 @@ impl Serialize for Json {
 /// than what it takes in. Outside text goes through [`Json::parse`].
 impl<'de> Deserialize<'de> for Json {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let check = |text| Self::checked(text, usize::MAX).map_err(D::Error::custom);
+        let check = |text| Self::stored(text).map_err(D::Error::custom);
         if deserializer.is_human_readable() {
             return check(raw::deserialize(deserializer)?);
         }
         let text = String::deserialize(deserializer)?;
-        sharing::recall(&text).map_or_else(|| check(text).inspect(|new| _ = sharing::meet(new)), Ok)
+        sharing::look_up(&text).map_or_else(|| check(text), Ok)
     }
 }
 

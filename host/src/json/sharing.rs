@@ -1,8 +1,8 @@
-//! Keeping values shared through a binary encoding. One that is held in many places is written once, and after that
-//! as `#` and its number, with which no JSON begins.
+//! Keeping values shared through a binary encoding. Each goes into a table once, and is written as `#` and its number
+//! there, with which no JSON begins.
 
 use std::cell::RefCell;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use indexmap::IndexMap;
 
@@ -12,40 +12,58 @@ use super::Json;
 const MIN_BYTES: usize = 64;
 
 thread_local! {
-    /// The values met so far, by address. `serde` has no way to pass this along.
-    static MET: RefCell<Option<IndexMap<usize, Json>>> = const { RefCell::new(None) };
+    /// The table, by address. `serde` has no way to pass this along.
+    static TABLE: RefCell<Option<IndexMap<usize, Json>>> = const { RefCell::new(None) };
 }
 
-/// Encodes or decodes one document in which values are shared.
-pub(crate) fn with_shared_values<T>(work: impl FnOnce() -> T) -> T {
+/// Encodes one document, and gives its table; or decodes one with the table that it had.
+pub(crate) fn with_shared_values<T>(table: Vec<Json>, work: impl FnOnce() -> T) -> (T, Vec<Json>) {
     struct Scope;
 
     impl Drop for Scope {
         fn drop(&mut self) {
-            MET.set(None);
+            TABLE.set(None);
         }
     }
 
-    MET.set(Some(IndexMap::new()));
+    TABLE.set(Some(table.into_iter().enumerate().collect()));
     let _scope = Scope;
-    work()
+    (work(), TABLE.take().unwrap_or_default().into_values().collect())
 }
 
-/// Notes a value. If it has been met before, gives the text that stands for it.
-pub(super) fn meet(value: &Json) -> Option<String> {
+/// The text that stands for a value, if it goes into the table.
+pub(super) fn refer_to(value: &Json) -> Option<String> {
     if value.as_str().len() < MIN_BYTES {
         return None;
     }
-    MET.with_borrow_mut(|met| {
-        let (number, earlier) = met.as_mut()?.insert_full(Arc::as_ptr(&value.0).addr(), value.clone());
-        earlier.map(|_| format!("#{number}"))
-    })
+    TABLE.with_borrow_mut(|table| Some(format!("#{}", table.as_mut()?.insert_full(value.address(), value.clone()).0)))
 }
 
 /// The value that this text stands for, if it is such a text.
-pub(super) fn recall(text: &str) -> Option<Json> {
+pub(super) fn look_up(text: &str) -> Option<Json> {
     let number = text.strip_prefix('#')?.parse().ok()?;
-    MET.with_borrow(|met| Some(met.as_ref()?.get_index(number)?.1.clone()))
+    TABLE.with_borrow(|table| Some(table.as_ref()?.get_index(number)?.1.clone()))
+}
+
+/// A value that is not kept in memory by this.
+#[derive(Debug, Default)]
+pub(crate) struct WeakJson(Weak<Box<str>>);
+
+impl WeakJson {
+    pub(crate) fn upgrade(&self) -> Option<Json> {
+        self.0.upgrade().map(Json)
+    }
+}
+
+impl Json {
+    pub(crate) fn downgrade(&self) -> WeakJson {
+        WeakJson(Arc::downgrade(&self.0))
+    }
+
+    /// The same for all clones, and no other value's while one of them or a [`WeakJson`] of them lives.
+    pub(crate) fn address(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
 }
 
 #[cfg(test)]
@@ -56,12 +74,12 @@ mod tests {
     fn a_value_that_is_held_twice_is_written_once_and_shared_again() {
         let [one, other] = ["a", "b"].map(|letter| Json::of(&letter.repeat(1000)));
         let values = vec![one.clone(), Json::null(), other.clone(), other, one];
-        let bytes = with_shared_values(|| postcard::to_stdvec(&values)).unwrap();
-        assert!(bytes.len() < 2100);
+        let (bytes, table) = with_shared_values(Vec::new(), || postcard::to_stdvec(&values).unwrap());
+        assert!(bytes.len() < 30 && table.len() == 2);
 
-        let read: Vec<Json> = with_shared_values(|| postcard::from_bytes(&bytes)).unwrap();
+        let read: Vec<Json> = with_shared_values(table, || postcard::from_bytes(&bytes).unwrap()).0;
         assert_eq!(read, values);
-        assert!(Arc::ptr_eq(&read[0].0, &read[4].0) && Arc::ptr_eq(&read[2].0, &read[3].0));
+        assert!(read[0].address() == read[4].address() && read[2].address() == read[3].address());
         assert!(postcard::from_bytes::<Vec<Json>>(&bytes).is_err());
     }
 }

@@ -1,25 +1,18 @@
-//! The state of one run, as a pure machine: facts go in; commands and events come out.
+//! The state of one run, as a pure machine: facts go in; commands and history come out.
 //!
-//! Nothing here reads a clock, a disk or a random number. A run's journal is the list of its facts, and
-//! loading a run applies them again.
+//! Nothing here reads a clock, a disk or a random number.
 
-mod event;
-mod fact;
-mod handoff;
+mod input;
+mod journal;
 mod machine;
-mod record;
-mod reuse;
+mod past;
+mod retry;
 #[cfg(test)]
 mod simulation;
 
-pub use event::{Composition, Event, EventKind, StepKind};
-pub use record::{Run, Status, StepRecord, Wait};
-
-pub(crate) use event::Happening;
-pub(crate) use fact::{Entry, Fact, Legacy, Start};
-pub(crate) use handoff::Handed;
-pub(crate) use machine::{Command, Machine, Question, State, Task, WaitChoice};
-pub(crate) use record::History;
-pub(crate) use reuse::Survey;
+pub(crate) use journal::{Appendix, Journal, Source};
+pub(crate) use machine::{Command, MAX_CRASHES, Machine, Task, WaitChoice};
+pub(crate) use past::{Milestone, Past, Place, Recall, digest};
+pub(crate) use retry::Retry;
 #[cfg(test)]
 pub(crate) use simulation::plans::random_plan;

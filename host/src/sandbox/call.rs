@@ -1,6 +1,6 @@
 //! One call to one fresh instance.
 
-use std::time::Duration;
+use std::sync::Arc;
 
 use wasmtime::Store;
 use wasmtime::component::types::ComponentItem;
@@ -11,8 +11,9 @@ use wasmtime::component::{
 use super::guest::Guest;
 use super::guest::bindings::{Failure, Form, Place, Problem};
 use super::runtime::Loaded;
-use super::schedule::{Meter, SLICE_TICKS, Tenant, Turn};
+use super::schedule::{Meter, SLICE_TICKS};
 use super::{Shared, Trouble};
+use crate::admission::{Applicant, Flow, Needs, Permit};
 use crate::step::Outcome;
 use crate::{FailureCode, Json, Result, StepError};
 
@@ -70,7 +71,7 @@ pub(super) trait Call: Send + 'static {
     type Answer: Send + 'static;
 
     /// Whether it writes to far more memory than the component's usual calls do.
-    fn litters(&self) -> bool {
+    fn dirties_memory(&self) -> bool {
         false
     }
 
@@ -130,7 +131,7 @@ pub(super) struct Prepare {
 impl Call for Prepare {
     type Answer = Result<Vec<u8>, Problem>;
 
-    fn litters(&self) -> bool {
+    fn dirties_memory(&self) -> bool {
         matches!(self.form, Form::Module)
     }
 
@@ -143,7 +144,7 @@ impl Shared {
     /// Gives the answer, or what stopped the guest short of one.
     pub(super) async fn call<C: Call>(
         &self,
-        slot: Turn,
+        permit: Arc<Permit>,
         component: &Loaded,
         guest: Guest,
         call: C,
@@ -152,12 +153,12 @@ impl Shared {
         let runtime = self.runtime()?;
         let (program, session) = (guest.program(), guest.session());
         let pace = program.as_ref().map_or(&component.pace, |program| &program.pace);
-        let (linked, seat) = runtime.seat(component, session.is_some() || pace.lingers(), call.litters())?;
-        let (tenant, time) = (slot.tenant().clone(), guest.time_limit());
+        let (linked, slot) = runtime.slot(component, session.is_some() || pace.blocks(), call.dirties_memory())?;
+        let (held, limit) = (permit.clone(), guest.limits().time);
         let work = Box::pin(async move {
             // Declared first, so given up only once the store is gone.
-            let _room = (slot, seat);
-            let mut store = guest.into_store(linked.pre.engine());
+            let room = (held, slot);
+            let mut store = guest.into_store(linked.pre.engine(), room.0.clone());
             store.set_epoch_deadline(SLICE_TICKS);
             store.epoch_deadline_async_yield_and_update(SLICE_TICKS);
             let answer = async {
@@ -181,8 +182,8 @@ impl Shared {
             Some(meter) => meter.measure(work),
             None => work,
         };
-        let answer = runtime.scheduler.run(work, &time, pace, &tenant).await;
-        answer.unwrap_or_else(|| Ok(Err(Outcome::Failed(time.error()))))
+        let answer = runtime.scheduler.run(work, &permit, limit, pace).await;
+        answer.unwrap_or_else(|late| Ok(Err(Outcome::Failed(late))))
     }
 
     /// Makes a call while a step is being loaded. `doing` completes "it failed while …".
@@ -192,11 +193,12 @@ impl Shared {
         guest: Guest,
         call: C,
         doing: &str,
-        tenant: &Tenant,
+        flow: &Flow,
     ) -> Result<C::Answer, Trouble> {
-        let slot = self.slots.take(tenant, Duration::ZERO).await;
+        let applicant = Applicant::new(&self.admission, flow.clone());
+        let permit = applicant.admit(Needs { sandbox: true, ..Needs::default() }).await;
         let limits = guest.limits();
-        self.call(slot, component, guest, call, None).await?.map_err(|stopped| {
+        self.call(permit, component, guest, call, None).await?.map_err(|stopped| {
             // A node's limits do not apply here, so the usual advice to raise them would mislead.
             let why = match stopped {
                 Outcome::Failed(error) => match error.code {
@@ -210,8 +212,8 @@ impl Shared {
         })
     }
 
-    pub(super) async fn describe(&self, component: &Loaded, guest: Guest, tenant: &Tenant) -> Result<Json, Trouble> {
-        let description = self.ask(component, guest, Describe, "describing itself", tenant).await?;
+    pub(super) async fn describe(&self, component: &Loaded, guest: Guest, flow: &Flow) -> Result<Json, Trouble> {
+        let description = self.ask(component, guest, Describe, "describing itself", flow).await?;
         description.map_err(|error| Trouble::Step(error.message))
     }
 }

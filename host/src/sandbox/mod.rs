@@ -17,29 +17,25 @@ mod tests;
 
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 
+use crate::admission::{Admission, Applicant, Concurrency, Flow, Needs, Permit};
+use crate::model::value::Chunks;
 use crate::step::{Context, Outcome, Reporter};
 use crate::workflow::access::{Allow, Secrets};
 use crate::workflow::plan::{Code, Limits, Llm};
 use crate::workflow::schema::Schemas;
 use crate::workflow::toolchain::{BuildError, Built, Script, Toolchain};
-use crate::{Digest, Error, FailureCode, Json, Result, StepError};
+use crate::{Digest, Error, FailureCode, HttpRule, Json, Result, StepError};
 use call::Execute;
 use code::Library;
 pub(crate) use code::Owner;
 pub use code::compile_child;
 use guest::Guest;
-pub use http::Rates;
 use runtime::Runtime;
 pub(crate) use schedule::Meter;
-use schedule::{Tenant, Turns};
-
-/// Well above the thousand or so steps that may be waiting on slow replies. Each takes 4 GiB of address space.
-const DEFAULT_SLOTS: u32 = 4096;
 
 #[derive(Clone, Default)]
 pub(crate) struct SandboxOptions {
@@ -47,11 +43,7 @@ pub(crate) struct SandboxOptions {
     pub(crate) cache: Option<PathBuf>,
     /// The program that compiles, if not the running one.
     pub(crate) compiler: Option<PathBuf>,
-    /// How many executions may have an instance at once.
-    pub(crate) slots: Option<u32>,
     pub(crate) on_compile: Option<CompileWatcher>,
-    /// Where several hosts keep their `rate` limits. Without it, each keeps its own.
-    pub(crate) rates: Option<Arc<dyn Rates>>,
     pub(crate) rehearsal: Option<Arc<dyn crate::rehearsal::Rehearsal>>,
 }
 
@@ -76,8 +68,11 @@ pub(crate) struct Execution {
     pub(crate) limits: Limits,
     pub(crate) allow: Arc<Allow>,
     pub(crate) secrets: Secrets,
-    /// Whose turn it takes, and whose rates it uses up.
-    pub(crate) tenant: Option<Arc<str>>,
+    /// Where the large results in `context` are.
+    pub(crate) chunks: Arc<dyn Chunks>,
+    /// Whose turn it takes.
+    pub(crate) applicant: Arc<Applicant>,
+    pub(crate) concurrency: Option<Concurrency>,
     /// Told of its processor time, where someone pays for that.
     pub(crate) meter: Option<Meter>,
     pub(crate) reporter: Reporter,
@@ -88,7 +83,7 @@ pub(crate) struct Execution {
 pub(crate) struct Sandbox {
     shared: Arc<Shared>,
     /// Whose turns it takes as a [`Toolchain`].
-    tenant: Tenant,
+    flow: Flow,
     /// Whose code it builds as a [`Toolchain`].
     owner: Option<Owner>,
 }
@@ -97,7 +92,7 @@ struct Shared {
     options: SandboxOptions,
     runtime: OnceLock<Result<Runtime>>,
     library: Library,
-    slots: Arc<Turns>,
+    admission: Arc<Admission>,
     network: Arc<http::Network>,
 }
 
@@ -122,25 +117,20 @@ impl From<Trouble> for BuildError {
 }
 
 impl Sandbox {
-    pub(crate) fn new(options: SandboxOptions) -> Self {
+    pub(crate) fn new(options: SandboxOptions, admission: Arc<Admission>) -> Self {
         let shared = Shared {
             runtime: OnceLock::new(),
             library: Library::new(options.cache.clone()),
-            slots: Turns::keeping_room(options.slots.unwrap_or(DEFAULT_SLOTS).max(1) as usize),
+            admission,
             network: Arc::new(http::Network::new(&options)),
             options,
         };
-        Self { shared: Arc::new(shared), tenant: None, owner: None }
-    }
-
-    /// Whether steps are waiting for an instance or a processor.
-    pub(crate) fn is_busy(&self) -> bool {
-        self.shared.slots.is_wanted() || matches!(self.shared.runtime.get(), Some(Ok(it)) if it.scheduler.is_busy())
+        Self { shared: Arc::new(shared), flow: Flow::default(), owner: None }
     }
 
     /// The same sandbox, as a [`Toolchain`] that takes a tenant's turns at the compiler.
     pub(crate) fn for_tenant(&self, name: &str, owner: Owner) -> Self {
-        Self { shared: self.shared.clone(), tenant: Some(name.into()), owner: Some(owner) }
+        Self { shared: self.shared.clone(), flow: Flow::of_tenant(Some(name.into())), owner: Some(owner) }
     }
 
     /// Removes all that was made of these owners' code, and keeps no more of it.
@@ -162,7 +152,7 @@ impl Sandbox {
     #[cfg(feature = "cli")]
     pub(crate) async fn imports(&self, wasm: &Bytes) -> Result<Vec<(String, Vec<String>)>, BuildError> {
         use wasmtime::component::types::{ComponentExtern, ComponentItem};
-        let loaded = self.shared.component(Digest::of(wasm), wasm, "the step", &self.tenant).await?;
+        let loaded = self.shared.component(Digest::of(wasm), wasm, "the step", &self.flow).await?;
         let engine = loaded.component().engine();
         let functions = |import: ComponentExtern| match import.ty {
             ComponentItem::ComponentInstance(interface) => {
@@ -183,7 +173,9 @@ impl Sandbox {
         prompt: Option<Json>,
         execution: Execution,
     ) -> Outcome {
-        let answer = Box::pin(llm::chat(&self.shared.network, llm, output, prompt, execution));
+        let permit =
+            execution.applicant.admit(Needs { bytes: execution.input.as_str().len(), ..Needs::default() }).await;
+        let answer = Box::pin(llm::chat(&self.shared.network, llm, output, prompt, execution, permit));
         answer.await.map_or_else(Outcome::Failed, Outcome::Returned)
     }
 }
@@ -199,28 +191,41 @@ impl Shared {
         blobs: &dyn Blobs,
         execution: Execution,
     ) -> Result<Outcome, Trouble> {
-        let (input, tenant, meter) = (execution.input.clone(), execution.tenant.clone(), execution.meter.clone());
-        let component = self.component(code.component, blobs, &execution.context.step_id, &tenant).await?;
+        let (input, meter) = (execution.input.clone(), execution.meter.clone());
+        let component =
+            self.component(code.component, blobs, &execution.context.step_id, &execution.applicant.flow).await?;
         let program = match code.program {
             Some(digest) => Some(self.library.program(digest, blobs).await?),
             None => None,
         };
         let writes = execution.allow.files.iter().any(|grant| grant.write);
         let synced = if writes { Some(execution.reporter.sync().await) } else { None };
-        let slot = self.slots.take(&tenant, Duration::ZERO).await;
-        let guest = Guest::for_step(execution, program, &self.network, synced)?;
-        Ok(self.call(slot, &component, guest, Execute(input), meter).await?.unwrap_or_else(|stopped| stopped))
+        let permit = self.admit(&execution, program.as_ref().map_or(&component.pace, |it| &it.pace).computes()).await;
+        let guest = Guest::for_step(execution, program, &self.network, &permit, synced)?;
+        Ok(self.call(permit, &component, guest, Execute(input), meter).await?.unwrap_or_else(|stopped| stopped))
+    }
+
+    async fn admit(&self, execution: &Execution, core: bool) -> Arc<Permit> {
+        let rules = execution.allow.http.iter().filter(|_| self.options.rehearsal.is_none());
+        let (mut rates, concurrency) =
+            (Vec::from_iter(rules.filter_map(HttpRule::rate)), execution.concurrency.as_ref());
+        rates.sort_by_key(|rate| &rate.key);
+        rates.dedup();
+        execution
+            .applicant
+            .admit(Needs { rates, concurrency, core, bytes: execution.input.as_str().len(), sandbox: true })
+            .await
     }
 }
 
 #[async_trait]
 impl Toolchain for Sandbox {
     async fn component(&self, name: &str, bytes: Bytes) -> Result<Built, BuildError> {
-        Ok(self.shared.build_component(name, bytes, &self.tenant, self.owner).await?)
+        Ok(self.shared.build_component(name, bytes, &self.flow, self.owner).await?)
     }
 
     async fn script(&self, script: Script) -> Result<Built, BuildError> {
-        self.shared.build_script(script, &self.tenant, self.owner).await
+        self.shared.build_script(script, &self.flow, self.owner).await
     }
 }
 

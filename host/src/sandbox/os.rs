@@ -93,13 +93,65 @@ pub(super) fn private_folder(path: &Path) -> io::Result<()> {
     Ok(())
 }
 
-#[cfg(all(test, target_os = "linux"))]
+/// The bytes that this process has in memory, without mapped files, which the system can drop. Only Linux says.
+pub(crate) fn private_memory() -> Option<u64> {
+    let text = fs::read_to_string("/proc/self/statm").ok()?;
+    let mut pages = text.split(' ').skip(1).map(|pages| pages.parse::<u64>().ok());
+    Some(pages.next()??.saturating_sub(pages.next()??) * rustix::param::page_size() as u64)
+}
+
+/// The machine's memory, or less where this process's cgroup or one above it says so.
+pub(crate) fn allowed_memory() -> u64 {
+    // SAFETY: the call takes no pointer.
+    let pages = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) };
+    let machine = u64::try_from(pages).map_or(u64::MAX / 2, |pages| pages * rustix::param::page_size() as u64);
+    let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    machine.min(cgroup_limit(Path::new("/sys/fs/cgroup"), &groups).unwrap_or(machine))
+}
+
+/// `groups` has a line `ID:CONTROLLERS:PATH` for each hierarchy. That of version 2 names no controller.
+fn cgroup_limit(root: &Path, groups: &str) -> Option<u64> {
+    let limit = |line: &str| {
+        let (controllers, path) = line.split_once(':')?.1.split_once(":/")?;
+        let (folder, file) = match controllers {
+            "" => (root.into(), "memory.max"),
+            "memory" => (root.join("memory"), "memory.limit_in_bytes"),
+            _ => return None,
+        };
+        let read = |group: &Path| fs::read_to_string(folder.join(group).join(file)).ok()?.trim().parse().ok();
+        Path::new(path).ancestors().filter_map(read).min()
+    };
+    groups.lines().filter_map(limit).min()
+}
+
+pub(crate) fn cores() -> usize {
+    static CORES: std::sync::OnceLock<usize> = std::sync::OnceLock::new();
+    *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from))
+}
+
+#[cfg(test)]
 mod tests {
+    use super::*;
+
     #[test]
+    #[cfg(target_os = "linux")]
     fn only_code_in_the_program_itself_can_be_started_again() {
-        assert!(super::program_holding(super::process_cpu as *const _).is_some());
+        assert!(program_holding(process_cpu as *const _).is_some());
         // SAFETY: the call only reads what the kernel passed to the process.
         let kernels_shared_library = unsafe { libc::getauxval(libc::AT_SYSINFO_EHDR) };
-        assert_eq!(super::program_holding(kernels_shared_library as *const _), None);
+        assert_eq!(program_holding(kernels_shared_library as *const _), None);
+    }
+
+    #[test]
+    fn the_lowest_limit_of_a_cgroup_and_those_above_it_holds() {
+        let root = tempfile::tempdir().unwrap();
+        for (file, limit) in
+            [("a/memory.max", "700\n"), ("a/b/memory.max", "max\n"), ("memory/memory.limit_in_bytes", "500\n")]
+        {
+            fs::create_dir_all(root.path().join(file).parent().unwrap()).unwrap();
+            fs::write(root.path().join(file), limit).unwrap();
+        }
+        let limits = ["0::/a/b", "4:cpu:/a\n3:memory:/docker/f00", "0::/"].map(|it| cgroup_limit(root.path(), it));
+        assert_eq!(limits, [Some(700), Some(500), None]);
     }
 }

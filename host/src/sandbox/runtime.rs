@@ -17,7 +17,7 @@ use super::os;
 use super::schedule::{Pace, Scheduler};
 use crate::{Error, ErrorCode, Result};
 
-const POOL_SEATS: u32 = 256;
+const POOL_SLOTS: u32 = 256;
 /// Rust guests have 3 core instances and Python guests 14. Both have one memory and two tables.
 const POOLED_INSTANCES: u32 = 64;
 const POOLED_TABLES: u32 = 4;
@@ -28,9 +28,9 @@ const MAX_BYTES_IF_COPIED: usize = 512 << 10;
 /// How an instance gets the data that its memory starts with.
 #[derive(Clone, Copy)]
 pub(super) enum Data {
-    /// Any seat then serves any component, which keeps a thousand small ones nearly as quick as one.
+    /// Any slot then serves any component, which keeps a thousand small ones nearly as quick as one.
     Copied,
-    /// Costs nothing for its size, as long as a seat goes on serving the same component.
+    /// Costs nothing for its size, as long as a slot goes on serving the same component.
     Mapped,
 }
 
@@ -50,12 +50,12 @@ pub(super) struct Runtime {
 
 struct Pair {
     /// Mapped when it is first needed.
-    pooled: OnceLock<Option<Lane>>,
-    on_demand: Lane,
-    seats: Arc<Semaphore>,
+    pooled: OnceLock<Option<Allocator>>,
+    on_demand: Allocator,
+    slots: Arc<Semaphore>,
 }
 
-struct Lane {
+struct Allocator {
     engine: Engine,
     linker: OnceLock<Linker<Guest>>,
 }
@@ -84,11 +84,11 @@ pub(super) fn config(data: Data) -> Config {
 
 fn pool() -> PoolingAllocationConfig {
     let mut pool = PoolingAllocationConfig::new();
-    pool.total_component_instances(POOL_SEATS).total_stacks(POOL_SEATS);
-    pool.max_core_instances_per_component(POOLED_INSTANCES).total_core_instances(POOL_SEATS * POOLED_INSTANCES);
-    pool.max_memories_per_component(1).total_memories(POOL_SEATS);
+    pool.total_component_instances(POOL_SLOTS).total_stacks(POOL_SLOTS);
+    pool.max_core_instances_per_component(POOLED_INSTANCES).total_core_instances(POOL_SLOTS * POOLED_INSTANCES);
+    pool.max_memories_per_component(1).total_memories(POOL_SLOTS);
     pool.max_tables_per_module(POOLED_TABLES).max_tables_per_component(POOLED_TABLES);
-    pool.total_tables(POOL_SEATS * POOLED_TABLES).table_elements(MAX_TABLE_ELEMENTS);
+    pool.total_tables(POOL_SLOTS * POOLED_TABLES).table_elements(MAX_TABLE_ELEMENTS);
     // Resetting just the pages that were touched is far cheaper than faulting them in again.
     pool.linear_memory_keep_resident(2 << 20).table_keep_resident(64 << 10).pagemap_scan(Enabled::Auto);
     pool.max_unused_warm_slots(64);
@@ -99,11 +99,11 @@ impl Runtime {
     pub(super) fn start() -> Result<Self> {
         let scheduler = Scheduler::start()?;
         let [copied, mapped] = Data::ALL.map(|data| {
-            let on_demand = Lane::new(&config(data), &scheduler).map_err(unavailable)?;
+            let on_demand = Allocator::new(&config(data), &scheduler).map_err(unavailable)?;
             Result::<_>::Ok(Pair {
                 pooled: OnceLock::new(),
                 on_demand,
-                seats: Arc::new(Semaphore::new(POOL_SEATS as usize)),
+                slots: Arc::new(Semaphore::new(POOL_SLOTS as usize)),
             })
         });
         Ok(Self { pairs: [copied?, mapped?], scheduler })
@@ -115,13 +115,14 @@ impl Runtime {
         BuildHasherDefault::<DefaultHasher>::default().hash_one(engine.precompile_compatibility_hash())
     }
 
-    fn pooled(&self, data: Data) -> Option<&Lane> {
+    fn pooled(&self, data: Data) -> Option<&Allocator> {
         let map = || {
-            let lane = Lane::new(config(data).allocation_strategy(pool()), &self.scheduler);
-            lane.inspect_err(|error| {
-                tracing::info!("allocating instances on demand, as their pool cannot be mapped: {error:#}")
-            })
-            .ok()
+            let allocator = Allocator::new(config(data).allocation_strategy(pool()), &self.scheduler);
+            allocator
+                .inspect_err(|error| {
+                    tracing::info!("allocating instances on demand, as their pool cannot be mapped: {error:#}")
+                })
+                .ok()
         };
         self.pairs[data as usize].pooled.get_or_init(|| if os::has_address_limit() { None } else { map() }).as_ref()
     }
@@ -133,31 +134,31 @@ impl Runtime {
         open: impl Fn(&Engine) -> wasmtime::Result<Component>,
     ) -> Result<Result<Loaded, String>> {
         let (pace, on_demand) = (Pace::default(), &self.pairs[data as usize].on_demand);
-        if let Some(lane) = self.pooled(data)
-            && let Ok(component) = open(&lane.engine)
+        if let Some(allocator) = self.pooled(data)
+            && let Ok(component) = open(&allocator.engine)
         {
             let loaded = |linked| Loaded { data, pooled: Some(linked), on_demand: OnceLock::new(), pace };
-            return Ok(lane.link(&component).map(loaded));
+            return Ok(allocator.link(&component).map(loaded));
         }
         let component = open(&on_demand.engine).map_err(unavailable)?;
         Ok(on_demand.link(&component).map(|linked| Loaded { data, pooled: None, on_demand: linked.into(), pace }))
     }
 
-    /// Picks where an instance goes. Steps that linger leave half of the pool to those that do not.
-    /// A call that litters stays out of it: each page that it wrote would be reset after every later call in its seat.
-    pub(super) fn seat(
+    /// Picks where an instance goes. Steps that block leave half of the pool to those that do not.
+    /// A call that dirties much memory stays out of it: each page that it wrote would be reset after every later call in its slot.
+    pub(super) fn slot(
         &self,
         loaded: &Loaded,
-        lingers: bool,
-        litters: bool,
+        blocks: bool,
+        dirties_memory: bool,
     ) -> Result<(Arc<Linked>, Option<OwnedSemaphorePermit>)> {
-        let Pair { on_demand, seats, .. } = &self.pairs[loaded.data as usize];
+        let Pair { on_demand, slots, .. } = &self.pairs[loaded.data as usize];
         if let Some(pooled) = &loaded.pooled
-            && !litters
-            && (!lingers || seats.available_permits() > POOL_SEATS as usize / 2)
-            && let Ok(seat) = seats.clone().try_acquire_owned()
+            && !dirties_memory
+            && (!blocks || slots.available_permits() > POOL_SLOTS as usize / 2)
+            && let Ok(slot) = slots.clone().try_acquire_owned()
         {
-            return Ok((pooled.clone(), Some(seat)));
+            return Ok((pooled.clone(), Some(slot)));
         }
         if loaded.on_demand.get().is_none() {
             let compiled = loaded.component().serialize().map_err(unavailable)?;
@@ -170,7 +171,7 @@ impl Runtime {
     }
 }
 
-impl Lane {
+impl Allocator {
     fn new(config: &Config, scheduler: &Scheduler) -> wasmtime::Result<Self> {
         let engine = Engine::new(config)?;
         scheduler.interrupt_guests_of(engine.clone());
@@ -185,7 +186,7 @@ impl Lane {
 
 impl Loaded {
     pub(super) fn linked(&self) -> &Linked {
-        self.pooled.as_ref().or(self.on_demand.get()).expect("it was loaded in one lane")
+        self.pooled.as_ref().or(self.on_demand.get()).expect("it was loaded for one allocator")
     }
 
     pub(super) fn component(&self) -> &Component {

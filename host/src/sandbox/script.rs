@@ -10,8 +10,8 @@ use super::call::Prepare;
 use super::code::{Key, Owner};
 use super::guest::Guest;
 use super::guest::bindings::{self, Form, Problem};
-use super::schedule::Tenant;
 use super::{Shared, Trouble};
+use crate::admission::Flow;
 use crate::workflow::plan::Code;
 use crate::workflow::toolchain::{BuildError, Built, Place, ReadImport, Script, ScriptForm};
 use crate::{Digest, Json};
@@ -47,7 +47,7 @@ impl Shared {
     pub(super) async fn build_script(
         self: &Arc<Self>,
         script: Script,
-        tenant: &Tenant,
+        flow: &Flow,
         owner: Option<Owner>,
     ) -> Result<Built, BuildError> {
         let (engine, wasm) = built_in_engine();
@@ -57,7 +57,7 @@ impl Shared {
         let Prepared { program, description, .. } = match cache.read::<Prepared>(key) {
             Some(prepared) if prepared.is_current(&script.read) => prepared,
             _ => {
-                let prepared = self.prepare(script, tenant).await?;
+                let prepared = self.prepare(script, flow).await?;
                 cache.write(key, &prepared).await;
                 prepared
             }
@@ -67,10 +67,10 @@ impl Shared {
         Ok(Built { code, blobs: vec![(engine, wasm), (digest, program.into())], description })
     }
 
-    async fn prepare(self: &Arc<Self>, script: Script, tenant: &Tenant) -> Result<Prepared, BuildError> {
+    async fn prepare(self: &Arc<Self>, script: Script, flow: &Flow) -> Result<Prepared, BuildError> {
         let Script { form, text, start: Place { file, line, column }, read } = script;
         let (digest, wasm) = built_in_engine();
-        let engine = self.component(digest, &wasm, ENGINE_NAME, tenant).await?;
+        let engine = self.component(digest, &wasm, ENGINE_NAME, flow).await?;
 
         let imports = Arc::new(Mutex::new(Vec::new()));
         let asked = imports.clone();
@@ -80,12 +80,12 @@ impl Shared {
             file
         }));
         let call = Prepare { form: form.into(), text, start: bindings::Place { file, line, column } };
-        let program = Bytes::from(self.ask(&engine, guest, call, "being loaded", tenant).await??);
+        let program = Bytes::from(self.ask(&engine, guest, call, "being loaded", flow).await??);
 
         let mut description = None;
         if form == ScriptForm::Module {
             let program = self.library.program(Digest::of(&program), &program).await.map_err(Trouble::Host)?;
-            description = Some(self.describe(&engine, Guest::for_describing(Some(program)), tenant).await?);
+            description = Some(self.describe(&engine, Guest::for_describing(Some(program)), flow).await?);
         }
         Ok(Prepared { imports: std::mem::take(&mut imports.lock()), program: program.into(), description })
     }

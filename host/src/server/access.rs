@@ -122,6 +122,13 @@ impl Caller {
         run
     }
 
+    /// The step as this caller may see it.
+    pub(super) fn step(&self, step: &mut crate::StepRecord) {
+        if !self.may_answer() {
+            step.hide_links();
+        }
+    }
+
     /// The event as this caller may see it.
     pub(super) fn event(&self, mut event: Event) -> Event {
         if !self.may_answer() {

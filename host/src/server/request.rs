@@ -122,6 +122,9 @@ impl Body {
                     ErrorCode::Overloaded.because("too many large bodies are being sent at once; try again shortly")
                 })?);
             }
+            if bytes.len() + data.len() > SMALL_BODY {
+                server.host.engine.admission.check_memory(data.len())?;
+            }
             bytes.extend_from_slice(&data);
         }
     }

@@ -37,6 +37,7 @@ struct Data {
     created: u64,
     /// The times and positions of the runs in each queue that has any.
     queues: HashMap<Arc<str>, BTreeSet<(Millis, u64)>>,
+    timers: BTreeSet<(Millis, u64)>,
     owners: HashMap<Arc<str>, u64>,
     hosts: u64,
     versions: HashMap<Digest, Workflow>,
@@ -88,9 +89,15 @@ impl Data {
         Some(StoredRun { row: row.clone(), segments: segments[first..].to_vec(), length: *length })
     }
 
+    fn due(&self, times: &BTreeSet<(Millis, u64)>, until: Millis, limit: usize) -> Vec<Arc<str>> {
+        let runs = times.iter().take_while(|(at, _)| *at <= until).map(|(_, position)| &self.runs[position].row.run);
+        runs.filter(|run| !self.owners.contains_key(*run)).take(limit).cloned().collect()
+    }
+
     /// Takes a run out, with its place in its queue.
     fn take(&mut self, id: &str) -> Option<(u64, Run)> {
         let (position, run) = self.runs.remove_entry(&self.positions.remove(id)?)?;
+        run.row.timer_at.map(|at| self.timers.remove(&(at, position)));
         if let Some((name, at)) = run.row.queue.as_ref().zip(run.row.wake_at)
             && let Some(queue) = self.queues.get_mut(name)
             && queue.remove(&(at, position))
@@ -102,6 +109,7 @@ impl Data {
     }
 
     fn insert(&mut self, position: u64, run: Run) {
+        self.timers.extend(run.row.timer_at.map(|at| (at, position)));
         if let Some((name, at)) = run.row.queue.clone().zip(run.row.wake_at) {
             self.queues.entry(name).or_default().insert((at, position));
         }
@@ -197,8 +205,10 @@ impl Store for MemoryStore {
     }
 
     async fn reschedule(&self, row: &Row) -> Result<()> {
-        let Row { run, queue, wake_at, blocked, .. } = row.clone();
-        self.data.lock().edit(&run, |row| (row.queue, row.wake_at, row.blocked) = (queue, wake_at, blocked));
+        let Row { run, queue, wake_at, timer_at, blocked, .. } = row.clone();
+        self.data.lock().edit(&run, |row| {
+            (row.queue, row.wake_at, row.timer_at, row.blocked) = (queue, wake_at, timer_at, blocked)
+        });
         Ok(())
     }
 
@@ -250,9 +260,12 @@ impl Store for MemoryStore {
 
     async fn due(&self, queue: &str, until: Millis, limit: usize) -> Result<Vec<Arc<str>>> {
         let data = self.data.lock();
-        let due = data.queues.get(queue).into_iter().flatten().take_while(|(at, _)| *at <= until);
-        let runs = due.map(|(_, position)| &data.runs[position].row.run);
-        Ok(runs.filter(|run| !data.owners.contains_key(*run)).take(limit).cloned().collect())
+        Ok(data.queues.get(queue).map(|runs| data.due(runs, until, limit)).unwrap_or_default())
+    }
+
+    async fn due_while_queued(&self, until: Millis, limit: usize) -> Result<Vec<Arc<str>>> {
+        let data = self.data.lock();
+        Ok(data.due(&data.timers, until, limit))
     }
 
     async fn blob(&self, name: Digest) -> Result<Option<Bytes>> {

@@ -10,6 +10,7 @@ mod contents;
 mod memory;
 #[cfg(feature = "postgres")]
 mod postgres;
+mod rows;
 mod sqlite;
 mod transfer;
 
@@ -61,7 +62,7 @@ pub trait Store: Send + Sync + 'static {
     /// New runs that bring no new code take their positions in the order in which this host began to commit them.
     async fn commit(&self, commit: Commit) -> Result<Committed>;
 
-    /// Sets `queue`, `wake_at` and `blocked` of a run that this host has claimed, and nothing else.
+    /// Sets `queue`, `wake_at`, `timer_at` and `blocked` of a run that this host has claimed, and nothing else.
     async fn reschedule(&self, row: &Row) -> Result<()>;
 
     /// Removes a run that this host has claimed, with its journal, pages and chunks.
@@ -89,6 +90,9 @@ pub trait Store: Send + Sync + 'static {
     /// Up to `limit` runs of a queue that have no live owner and are to be woken no later than `until`: earliest
     /// first, and of those with one time the oldest.
     async fn due(&self, queue: &str, until: Millis, limit: usize) -> Result<Vec<Arc<str>>>;
+
+    /// As [`Store::due`], for the runs of any queue whose `timer_at` is no later than `until`.
+    async fn due_while_queued(&self, until: Millis, limit: usize) -> Result<Vec<Arc<str>>>;
 
     /// One of the blobs of a stored workflow version.
     async fn blob(&self, name: Digest) -> Result<Option<Bytes>>;
@@ -202,6 +206,8 @@ pub struct Row {
     pub wake_at: Option<Millis>,
     /// The name of the queue that it is woken from. It has one exactly if it has `wake_at`.
     pub queue: Option<Arc<str>>,
+    /// For a run that waits its turn in a queue, which may take long: when its next timer runs out.
+    pub timer_at: Option<Millis>,
     /// Why it cannot go on.
     pub blocked: Option<Blocked>,
     /// The run that retries it. A commit takes this from the row only when it creates the run.

@@ -166,7 +166,8 @@ impl Copier<'_> {
     async fn copy_run(&mut self, run: &str, copied: u32) -> Result<()> {
         let stored = self.from.read(run, 0).await?.ok_or_else(|| in_use(&format!("run {run} has gone")))?;
         // A run that is only partly there must not be woken.
-        let mut next = Commit::new(Row { wake_at: None, queue: None, ..stored.row.clone() }, Bytes::new());
+        let mut next =
+            Commit::new(Row { wake_at: None, queue: None, timer_at: None, ..stored.row.clone() }, Bytes::new());
         let mut names = self.from.chunks_of(run).await?;
         names.sort();
         for names in names.chunks(PARTS) {

@@ -16,7 +16,6 @@ mod registry;
 mod settings;
 #[cfg(test)]
 mod tests;
-mod turns;
 mod usage;
 mod vault;
 

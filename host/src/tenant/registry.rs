@@ -12,7 +12,6 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::plugins::{self, Shelf};
 use super::record::Record;
-use super::turns::Turns;
 use super::usage::Today;
 use super::{TenantSettings, Vault, check_name, no_such_tenant};
 use crate::sandbox::Sandbox;
@@ -60,8 +59,6 @@ struct Copies {
 pub(crate) struct Tenant {
     pub(crate) record: Record,
     stored: Bytes,
-    /// Set if it has a `concurrency`.
-    pub(crate) turns: Option<Arc<Turns>>,
     pub(crate) account: Arc<Account>,
 }
 
@@ -78,7 +75,7 @@ pub(crate) struct Account {
 }
 
 impl Account {
-    pub(super) fn key(&self, rest: impl std::fmt::Display) -> String {
+    pub(crate) fn key(&self, rest: impl std::fmt::Display) -> String {
         format!("{}{:x}/{rest}", data_of(&self.name), self.epoch)
     }
 }
@@ -95,15 +92,10 @@ impl Tenant {
     fn new(name: &str, stored: Bytes, earlier: Option<&Self>) -> Result<Self> {
         let record: Record = decode(&record_key(name), &stored)?;
         let earlier = earlier.filter(|earlier| earlier.record.epoch == record.epoch);
-        let concurrency = record.settings.limits.concurrency;
-        let turns = match earlier {
-            Some(earlier) if earlier.record.settings.limits.concurrency == concurrency => earlier.turns.clone(),
-            _ => concurrency.map(|count| Turns::new(format!("{name} {:x}", record.epoch), count)),
-        };
         let opened = || Arc::new(Account { name: name.into(), epoch: record.epoch, ..Account::default() });
         let account = earlier.map_or_else(opened, |earlier| earlier.account.clone());
         account.shelf.keep_live(&record);
-        Ok(Self { record, stored, turns, account })
+        Ok(Self { record, stored, account })
     }
 }
 

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::access::{Allow, Template};
 use super::schema::Schemas;
+use crate::model::key::{StepKey, name_with_role};
 use crate::{Digest, Json, Millis};
 
 /// A node's index in [`Plan::nodes`].
@@ -51,14 +52,27 @@ impl Plan {
 
     /// Every node in the order of the file, with its path but for indexes. The workflow's own is empty.
     pub(crate) fn paths(&self) -> Vec<(String, NodeId)> {
-        let (mut all, mut pending) = (Vec::new(), vec![(String::new(), ROOT)]);
+        let (mut all, mut pending) = (Vec::new(), vec![(StepKey::default(), ROOT)]);
         while let Some((path, id)) = pending.pop() {
-            for child in self.node(id).lists().into_iter().flat_map(|(_, list)| list).rev() {
-                pending.push((format!("{path}{}{}", if id == ROOT { "" } else { "/" }, self.node(*child).id), *child));
+            for (role, list) in self.node(id).lists().into_iter().rev() {
+                let key = |child| path.child(None, &self.name_in(self.node(id), role, child));
+                pending.extend(list.iter().rev().map(|child| (key(*child), *child)));
             }
-            all.push((path, id));
+            all.push((path.to_string(), id));
         }
         all
+    }
+
+    /// What a node is called in paths. Ids are unique only in their file, so one in the `onError` or `undo` of a
+    /// `workflow` node can be that of a step in the nested file. It then has its role before it.
+    pub(crate) fn name_in(&self, owner: &Node, role: Role, node: NodeId) -> Arc<str> {
+        let id = &self.node(node).id;
+        let is_taken = |steps: &List| steps.iter().any(|step| self.node(*step).id == *id);
+        match (role, &owner.kind) {
+            (Role::OnError, Kind::Workflow { steps, .. }) if is_taken(steps) => name_with_role("onError", id),
+            (Role::Undo, Kind::Workflow { steps, .. }) if is_taken(steps) => name_with_role("undo", id),
+            _ => id.clone(),
+        }
     }
 
     /// The name in each `plugin` node.

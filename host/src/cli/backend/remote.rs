@@ -151,7 +151,7 @@ fn open_wait(run: &Run, step: Option<&str>) -> Result<String> {
     match &run.waits.iter().filter(|wait| step.is_none_or(|step| *wait.step == *step)).collect::<Vec<_>>()[..] {
         [wait] => Ok(wait.id.clone()),
         [] => Err(step.map_or(WaitChoice::Only, |step| WaitChoice::Step(step.into())).unmet(&run.run_id, run.status)),
-        waits => Err(WaitChoice::ambiguous(&run.run_id, waits.iter().map(|wait| &*wait.step))),
+        waits => Err(WaitChoice::ambiguous(&run.run_id, run.wait_count, waits.iter().map(|wait| &*wait.step))),
     }
 }
 

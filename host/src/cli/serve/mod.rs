@@ -62,6 +62,9 @@ pub(super) struct Serve {
     /// How many steps may have a sandbox at once
     #[arg(long, value_name = "COUNT")]
     max_sandboxes: Option<u32>,
+    /// The memory that the whole process may take [default: three quarters of what the machine or its cgroup allows]
+    #[arg(long, env = "WASMSTEP_MAX_MEMORY", value_name = "SIZE", value_parser = parse_size)]
+    max_memory: Option<u64>,
 }
 
 impl Serve {
@@ -121,6 +124,9 @@ impl Serve {
         let mut host = session.host_builder(store)?.max_active_runs(self.max_active_runs);
         if let Some(count) = self.max_sandboxes {
             host = host.max_sandboxes(count);
+        }
+        if let Some(bytes) = self.max_memory {
+            host = host.max_memory(bytes);
         }
         let host = host.public_url(self.public_url.as_deref().unwrap_or(url)).on_event(move |run, event| {
             metrics.observe(run, event);

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::stage::closeness;
 use crate::cli::text::members;
-use crate::step::without_indexes;
+use crate::model::key::without_indexes;
 use crate::workflow::cases::{Action, Case, Move};
 use crate::workflow::units::quoted;
 use crate::{ErrorCode, Json, Result, Run, StepRecord, Workflow};

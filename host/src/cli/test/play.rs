@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::compare::differences;
 use super::stage::{Scene, Stage, closeness};
 use crate::cli::text::members;
-use crate::engine::Order;
+use crate::engine::Request;
 use crate::json::JsonKind;
 use crate::workflow::cases::{Action, Case, Move};
 use crate::{EventKind, Host, Json, Millis, Result, Run, Status, Workflow, clock};
@@ -134,7 +134,7 @@ impl Play<'_> {
             let run = self.host.get(RUN).await?;
             let Some(at) = run.wake_at.filter(|at| *at <= engine.now() || !is_reached(&run)) else { return Ok(()) };
             self.skip_to(at);
-            engine.submit(&id, Order::Drive, Some(Instant::now()), false).await?;
+            engine.submit(&id, Request::Drive, Some(Instant::now()), false).await?;
         }
     }
 

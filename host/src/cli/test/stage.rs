@@ -6,8 +6,9 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use serde::Serialize;
 
+use crate::model::key::without_indexes;
 use crate::rehearsal::Rehearsal;
-use crate::step::{Outcome, without_indexes};
+use crate::step::Outcome;
 use crate::workflow::cases::{Route, StandIn};
 use crate::{Json, Millis};
 

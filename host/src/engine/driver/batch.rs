@@ -1,21 +1,28 @@
-//! Writing a run's facts, and then letting out what was waiting for them.
+//! Writing a run's facts, for as long as that takes, and then letting out what was waiting for them.
 
 use std::mem;
 use std::time::Duration;
 
 use futures::FutureExt;
+use futures::future::OptionFuture;
+use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::oneshot;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
+use super::schedule::Leaving;
 use super::{Driver, MAX_AHEAD};
-use crate::engine::order::{Caller, Verdict};
-use crate::run::Fact;
-use crate::store::{Change, Commit, Row};
-use crate::tenant::Ticket;
-use crate::{Error, Event, Result};
+use crate::engine::request::{Caller, Message, Reply};
+use crate::engine::view::record;
+use crate::format::Fact;
+use crate::model::back_off::BackOff;
+use crate::store::{Change, Commit, Committed, Row};
+use crate::{Blocked, Error, ErrorCode, Event, Json, Result, Status};
 
 /// How long a fact that nobody is waiting for stays unwritten.
 const LINGER: Duration = Duration::from_millis(20);
+
+/// For how long callers wait on a store that fails, before they are told.
+const OUTAGE_PATIENCE: Duration = Duration::from_secs(1);
 
 /// What waits for the facts that have been recorded since the last write began.
 #[derive(Default)]
@@ -24,14 +31,28 @@ pub(super) struct Batch {
     /// Callers to be given the run's record, or this refusal.
     pub(super) replies: Vec<(Caller, Option<Error>)>,
     /// What they are to be given, once the write has begun.
-    pub(super) verdicts: Vec<(Caller, Verdict)>,
+    pub(super) verdicts: Vec<(Caller, Reply)>,
     pub(super) barriers: Vec<oneshot::Sender<()>>,
-    pub(super) events: Vec<Event>,
     pub(super) changes: Vec<Change>,
-    /// Holds a start's place in its tenant's quota until the start is on disk.
-    _ticket: Option<Ticket>,
     /// No task starts before this batch is on disk.
     pub(super) holds_tasks: bool,
+    events: Vec<Event>,
+    write: Option<Write>,
+    /// Large values, which steps can read from the store only once the write has landed.
+    _values: Vec<Json>,
+}
+
+#[derive(Clone)]
+enum Write {
+    Commit(Box<Commit>),
+    Reschedule(Box<Row>),
+}
+
+/// A write that has failed, and is being tried again.
+pub(super) struct Outage {
+    pub(super) error: Error,
+    began: Instant,
+    back_off: BackOff,
 }
 
 impl Batch {
@@ -48,82 +69,164 @@ impl Driver {
     pub(super) fn write_if_due(&mut self, now: Instant) {
         let is_due = self.batch.write_by.is_some_and(|by| by <= now) || self.journal.unwritten_bytes() >= MAX_AHEAD;
         if is_due || self.batch.is_awaited() {
-            let commit = self.close_batch(false);
-            let (engine, run) = (self.engine.clone(), self.machine.run_id().clone());
-            let has_effects = !self.landing.barriers.is_empty();
-            let write = async move {
-                if let Some(commit) = commit {
-                    engine.store.commit(commit).await?;
-                }
-                if has_effects { engine.store.confirm(&run).await } else { Ok(()) }
-            };
-            self.write = Some(write.boxed());
+            self.close_batch(false);
+            self.begin_write(Duration::ZERO);
         }
     }
 
-    pub(super) async fn write_last(&mut self) -> Result<()> {
-        if self.setting.is_some() && self.machine.has_tasks() {
+    /// Requests that come meanwhile are left for the next driver, unless the store is failing.
+    pub(super) async fn write_last(&mut self, inbox: &mut UnboundedReceiver<Message>) -> Result<()> {
+        if self.executor.is_some() && self.machine().has_tasks() && !self.machine().state().is_paused {
             self.record(Fact::Paused);
         }
-        self.batch.replies.extend(self.callers.drain(..).map(|caller| (caller, self.trouble.clone())));
-        match self.close_batch(true) {
-            Some(commit) => self.engine.store.commit(commit).await,
-            None => Ok(()),
+        self.batch.replies.extend(self.callers.drain(..).map(|caller| (caller, self.schedule.trouble.clone())));
+        self.close_batch(true);
+        self.begin_write(Duration::ZERO);
+        loop {
+            tokio::select! {
+                biased;
+                Some(written) = OptionFuture::from(self.write.as_mut()) => {
+                    if self.has_landed(written)? {
+                        return Ok(());
+                    }
+                }
+                Some(message) = inbox.recv(), if self.outage.is_some() => match message {
+                    Message::Report(_) => {}
+                    message => self.take_message(message).await,
+                },
+            }
         }
     }
 
-    /// Makes the current batch the one that is landing. Returns what has to be written for it, if anything.
-    fn close_batch(&mut self, is_last: bool) -> Option<Commit> {
+    /// Makes the current batch the one that is landing.
+    fn close_batch(&mut self, is_last: bool) {
         self.landing = mem::take(&mut self.batch);
-        for (caller, refusal) in mem::take(&mut self.landing.replies) {
-            let reply = refusal.map_or_else(|| Ok(Box::new(self.machine.record())), Err);
-            self.landing.verdicts.push((caller, Verdict::Done(reply)));
-        }
         let (row, mut changes) = (self.next_row(is_last), mem::take(&mut self.landing.changes));
-        let is_rescheduled = self.row.as_ref().is_some_and(|stored| stored.wake_at != row.wake_at);
-        let tenancy = self.setting.as_ref().and_then(|setting| setting.tenancy.as_ref());
-        let has_loose_ends = is_last && (is_rescheduled || tenancy.is_some_and(|tenancy| tenancy.has_unwritten_cpu()));
-        if self.journal.unwritten_bytes() == 0 && changes.is_empty() && !has_loose_ends {
-            return None;
+        for (caller, refusal) in mem::take(&mut self.landing.replies) {
+            if !caller.reply.is_closed() {
+                let reply = refusal.map_or_else(|| Ok(Box::new(record(&self.journal.machine, &row))), Err);
+                self.landing.verdicts.push((caller, Reply::Done(reply)));
+            }
         }
-        let (segments_before, segment) = (self.journal.length, self.journal.take_segment());
-        let is_finished = row.status.is_finished();
-        let checkpoint = if is_last { self.journal.take_checkpoint(self.machine.state(), is_finished) } else { None };
+        let tenancy = self.executor.as_ref().and_then(|executor| executor.tenancy.as_ref());
+        let owes_cpu = is_last && tenancy.is_some_and(|tenancy| tenancy.has_unwritten_cpu());
+        if self.journal.unwritten_bytes() == 0 && changes.is_empty() && !owes_cpu {
+            let place = |row: &Row| (row.queue.clone(), row.wake_at, row.timer_at, row.blocked.clone());
+            if is_last && self.row.as_ref().is_some_and(|stored| place(stored) != place(&row)) {
+                self.landing.write = Some(Write::Reschedule(Box::new(self.row.insert(row).clone())));
+            }
+            return;
+        }
         let is_new = self.row.replace(row.clone()).is_none();
-        if let Some(tenancy) = tenancy {
-            self.landing._ticket = tenancy.add_to_commit(&row, is_new, &mut changes);
+        tenancy.iter().for_each(|tenancy| tenancy.add_to_commit(&row, is_new, &mut changes));
+        if self.engine.options.on_event.is_some() {
+            self.landing.events = self.journal.machine.new_events().to_vec();
         }
-        let workflow = self.setting.as_ref().filter(|_| is_new).and_then(|setting| setting.workflow.clone());
-        let chunks = self.journal.take_chunks();
-        Some(Commit { row, segments_before, workflow, segment, checkpoint, chunks, changes, is_last })
+        let mut appendix = self.journal.append();
+        self.landing._values = mem::take(&mut appendix.values);
+        let workflow = self.executor.as_ref().filter(|_| is_new).and_then(|executor| executor.workflow.clone());
+        let retries = self.journal.machine.start().retry_of.clone().filter(|_| is_new);
+        let commit = Commit { workflow, retries, changes, is_last, ..Commit::of(row, appendix) };
+        self.landing.write = Some(Write::Commit(Box::new(commit)));
     }
 
     fn next_row(&self, is_last: bool) -> Row {
-        let (machine, status) = (&self.machine, self.machine.status());
-        let was_interrupted = self.halt.is_some() && status == crate::Status::Running;
-        let wake_at = match &self.row {
-            _ if status.is_finished() => None,
-            Some(row) if self.setting.is_none() => row.wake_at,
-            _ if is_last && !was_interrupted => machine.wake_at(),
-            _ => Some(0),
+        let (machine, now) = (self.machine(), self.engine.now());
+        let mut row = match &self.row {
+            Some(row) if self.executor.is_none() && self.schedule.trouble.is_none() && !row.status.is_finished() => {
+                return row.clone();
+            }
+            stored => Row::of(machine, stored.as_ref(), now),
         };
-        Row {
-            run: machine.run_id().clone(),
-            workflow: machine.plan().id().clone(),
-            version: machine.version(),
-            tenant: machine.start().tenant.clone(),
-            status,
-            waiting: machine.has_waits(),
-            wake_at,
-            updated_at: self.engine.now(),
+        if !row.status.is_finished() {
+            let is_interrupted = self.halt.is_some() && row.status == Status::Running;
+            self.schedule.apply(&mut row, is_last.then(|| Leaving { timer: machine.wake_at(), is_interrupted }), now);
+        }
+        row
+    }
+
+    fn begin_write(&mut self, pause: Duration) {
+        let (store, run, write) =
+            (self.engine.store.clone(), self.machine().run_id().clone(), self.landing.write.clone());
+        let has_effects = !self.landing.barriers.is_empty();
+        let write = async move {
+            if !pause.is_zero() {
+                sleep(pause).await;
+            }
+            let committed = match write {
+                Some(Write::Commit(commit)) => store.commit(*commit).await?,
+                Some(Write::Reschedule(row)) => store.reschedule(&row).await.map(|()| Committed::Done)?,
+                None => Committed::Done,
+            };
+            let has_lapsed = committed == Committed::Done && has_effects && !store.confirm(&run).await?;
+            Ok(if has_lapsed { Committed::Lost } else { committed })
+        };
+        self.write = Some(write.boxed());
+    }
+
+    /// Takes the outcome of a write. False if it is being tried again, and an error if the run has to be dropped.
+    pub(super) fn has_landed(&mut self, written: Result<Committed>) -> Result<bool> {
+        self.write = None;
+        if self.landing.write.is_some() {
+            self.engine.note_write(written.is_ok());
+        }
+        let (machine, tenancy) = (self.machine(), self.executor.as_ref().and_then(|it| it.tenancy.as_ref()));
+        let (run, original) = (machine.run_id(), machine.start().retry_of.as_deref().unwrap_or_default());
+        match (written, tenancy) {
+            (Ok(Committed::Done), _) => self.end_outage(),
+            (Ok(Committed::Unmet), Some(tenancy)) => return Err(tenancy.refuse_start()),
+            (Ok(Committed::NotRetried), _) => {
+                return Err(
+                    ErrorCode::AlreadyRetried.because(format!("run {original} has a retry already, or is gone"))
+                );
+            }
+            (Ok(_), _) => {
+                let message = format!("run {run} has gone to another host, which will finish it");
+                return Err(ErrorCode::StoreFailed.because(message));
+            }
+            (Err(error), _) => self.try_again(error)?,
+        }
+        Ok(self.write.is_none())
+    }
+
+    /// A run that is not stored yet has had no effect, and its start is simply refused.
+    fn try_again(&mut self, error: Error) -> Result<()> {
+        let is_first = matches!(&self.landing.write, Some(Write::Commit(commit)) if commit.segments_before == 0);
+        let is_out_of_time = self.engine.is_closed() && self.engine.is_past_grace();
+        if is_first || is_out_of_time || error.code != ErrorCode::StoreFailed {
+            return Err(error);
+        }
+        let run = self.machine().run_id().clone();
+        let mut outage = self.outage.take().unwrap_or_else(|| {
+            tracing::warn!(run = &*run, %error, "a run is blocked until it can be written");
+            let blocked = Blocked { code: error.code, message: error.message.clone(), since: self.engine.now() };
+            self.engine.unwritten.lock().insert(run, blocked);
+            Outage { error: error.clone(), began: Instant::now(), back_off: BackOff::default() }
+        });
+        if outage.began.elapsed() >= OUTAGE_PATIENCE {
+            self.take_callers().for_each(|caller| caller.tell(Reply::Done(Err(error.clone()))));
+        }
+        self.begin_write(outage.back_off.next());
+        self.outage = Some(Outage { error, ..outage });
+        Ok(())
+    }
+
+    pub(super) fn end_outage(&mut self) {
+        if self.outage.take().is_some() {
+            self.engine.unwritten.lock().remove(self.machine().run_id());
         }
     }
 
-    pub(super) fn landed(&mut self) {
-        self.write = None;
+    /// All who are waiting for a reply.
+    pub(super) fn take_callers(&mut self) -> impl Iterator<Item = Caller> {
+        let written = self.landing.verdicts.drain(..).map(|(caller, _)| caller);
+        written.chain(self.batch.replies.drain(..).map(|(caller, _)| caller)).chain(self.callers.drain(..))
+    }
+
+    pub(super) fn release_landed(&mut self) {
         self.announce();
         let Batch { verdicts, barriers, .. } = mem::take(&mut self.landing);
-        verdicts.into_iter().for_each(|(caller, verdict)| caller.tell(verdict));
+        verdicts.into_iter().for_each(|(caller, reply)| caller.tell(reply));
         // A step that has been stopped no longer listens.
         barriers.into_iter().for_each(|barrier| barrier.send(()).unwrap_or_default());
     }

@@ -8,7 +8,7 @@ use http::HeaderMap;
 
 use super::Host;
 use super::call::check_name;
-use crate::engine::{Operands, Setting};
+use crate::engine::{Executor, Operands};
 use crate::json::JsonKind;
 use crate::step::Reporter;
 use crate::workflow::plan::{Expr, Signature};
@@ -39,14 +39,14 @@ impl Host {
             found => found?,
         };
         let hook = workflow.plan().triggers.webhook.as_ref().ok_or_else(no_hook)?;
-        let setting = Setting::bare(&self.engine, workflow.plan());
-        let signed_id = hook.verify.check(&setting.fill(&hook.secret)?, headers, body, clock::now() / 1000)?;
+        let executor = self.engine.executor(workflow.plan());
+        let signed_id = hook.verify.check(&executor.fill(&hook.secret)?, headers, body, clock::now() / 1000)?;
         let input = input_of(hook.verify, body)?;
         if is_ping(hook.verify, headers, &input) {
             return Ok(None);
         }
         let id = match &hook.run_id {
-            Some(expr) => evaluate_id(&setting, expr, &workflow, &input).await?,
+            Some(expr) => evaluate_id(&executor, expr, &workflow, &input).await?,
             None => default_id(&workflow, hook.verify, signed_id, &input),
         };
         match self.start(&workflow, input).id(&id).await {
@@ -102,14 +102,14 @@ fn default_id(workflow: &Workflow, sender: Signature, signed_id: Option<&str>, i
     format!("{:.150}-{delivery}", workflow.id())
 }
 
-async fn evaluate_id(setting: &Setting, expr: &Expr, workflow: &Workflow, input: &Json) -> Result<String> {
+async fn evaluate_id(executor: &Executor, expr: &Expr, workflow: &Workflow, input: &Json) -> Result<String> {
     let context = Context::outside_run(workflow.id(), input.clone());
     let operands = Operands::of(input.clone());
     // An expression is granted nothing, so it has no effect to wait for, and no run to print to.
-    let nobody = Reporter { step: Arc::default(), run: Arc::new(drop) };
+    let nobody = Reporter { step: Default::default(), run: Arc::new(drop) };
     let refuse = |cause: String| ErrorCode::InvalidInput.because(format!("the webhook's `runId` {cause}"));
     let id =
-        setting.evaluate(expr, operands, context, nobody).await?.map_err(|why| refuse(format!("failed: {why}")))?;
+        executor.evaluate(expr, operands, context, nobody).await?.map_err(|why| refuse(format!("failed: {why}")))?;
     match id.kind() {
         JsonKind::String => Ok(id.to().unwrap_or_default()),
         JsonKind::Number => Ok(id.to_string()),

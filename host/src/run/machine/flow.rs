@@ -1,19 +1,16 @@
 //! How nodes begin and end, and how lists of them advance.
 
-use std::sync::Arc;
-
-use super::frame::{Frame, Lane, ListName, Phase, Question, Rounds};
-use super::scopes::{Outer, ScopeId};
-use super::{Command, Ending, Machine, Move};
+use super::{Command, Machine, Move};
+use crate::format::{Choice, Cursor, Ending, Evaluation, Frame, ListName, NodeInput, Outer, Phase, Rounds, ScopeId};
 use crate::json::JsonKind;
-use crate::run::handoff::Handed;
-use crate::run::{Composition, EventKind, StepKind};
-use crate::step::{Path, Results};
+use crate::model::key::StepKey;
+use crate::run::Milestone;
+use crate::step::Results;
 use crate::workflow::plan::{Kind, Loop, Node, ROOT, Sleep};
-use crate::{Failure, FailureCode, Json, Millis, clock};
+use crate::{EventKind, Failure, FailureCode, Json, Millis, clock};
 
 /// What a list leaves behind.
-pub(super) struct LaneEnd {
+pub(super) struct ListEnd {
     pub(super) list: ListName,
     pub(super) output: Json,
     /// What finished in its scope, if it had one of its own.
@@ -22,24 +19,33 @@ pub(super) struct LaneEnd {
 }
 
 impl Machine {
-    pub(super) fn reach(&mut self, path: Path, frame: Frame) {
+    pub(super) fn reach(&mut self, path: StepKey, frame: Frame) {
         self.state.frames.insert(path.clone(), frame);
         self.agenda.push_back(Move::Enter(path));
     }
 
-    pub(super) fn enter(&mut self, path: &Path) {
+    pub(super) fn enter(&mut self, path: &StepKey) {
         match self.plan.node(self.frame(path).node).with {
-            Some(_) => self.ask(path, Question::With),
-            None => self.begin(path),
+            Some(_) => self.evaluate(path, Evaluation::With),
+            None => self.begin_or_defer(path),
         }
     }
 
-    fn ask(&mut self, path: &Path, question: Question) {
-        self.set_phase(path, Phase::Asking(question));
+    fn evaluate(&mut self, path: &StepKey, evaluation: Evaluation) {
+        match self.recall_value(path, &evaluation) {
+            Some(value) => self.evaluated(path, evaluation, value),
+            None => drop(self.set_phase(path, Phase::Evaluating(evaluation))),
+        }
+    }
+
+    fn begin_or_defer(&mut self, path: &StepKey) {
+        if !self.defer(path) {
+            self.begin(path);
+        }
     }
 
     /// Starts a node whose input is settled.
-    fn begin(&mut self, path: &Path) {
+    pub(super) fn begin(&mut self, path: &StepKey) {
         let plan = self.plan.clone();
         let id = self.frame(path).node;
         let node = plan.node(id);
@@ -58,43 +64,39 @@ impl Machine {
         }
         match &node.kind {
             Kind::Step(_) => drop(self.set_phase(path, Phase::Executing)),
-            Kind::Steps(_) => self.open_lane(path, ListName::Steps, input, scope),
+            Kind::Steps(_) => self.open_list(path, ListName::Steps, input, scope),
             // The run's own input was checked before it was accepted.
-            Kind::Workflow { input, .. } if id != ROOT && !input.is_empty() => self.ask(path, Question::InputFits),
+            Kind::Workflow { input, .. } if id != ROOT && !input.is_empty() => {
+                self.evaluate(path, Evaluation::InputFits)
+            }
             Kind::Workflow { .. } => self.enter_file(path),
             Kind::Parallel(members) => self.fan_out(path, members.len()),
-            Kind::Foreach { .. } => match self.recall(path) {
-                Some(items) => self.spread(path, &items),
-                None => self.ask(path, Question::Items),
-            },
-            Kind::Branch { arms, .. } => match self.recall_arm(path, arms.len()) {
-                Some(arm) => self.take_arm(path, arm),
-                None => self.try_arm(path, 0),
-            },
+            Kind::Foreach { .. } => self.evaluate(path, Evaluation::Items),
+            Kind::Branch { .. } => self.try_arm(path, 0),
             Kind::Loop(_) => {
                 let (output, results) = (Json::null(), Results::default());
                 let rounds = Rounds { finished: 0, collected: Vec::new(), output, results, next_input: input };
                 self.begin_round(path, Box::new(rounds));
             }
             Kind::Sleep(Sleep::For(time)) => self.sleep(path, clock::after(self.state.now, *time)),
-            Kind::Sleep(Sleep::Until(_)) => self.ask(path, Question::WakeTime),
-            Kind::Wait(_) if has_payload => self.ask(path, Question::Payload),
+            Kind::Sleep(Sleep::Until(_)) => self.evaluate(path, Evaluation::WakeTime),
+            Kind::Wait(_) if has_payload => self.evaluate(path, Evaluation::Payload),
             Kind::Wait(_) => self.suspend(path, Json::null()),
         }
     }
 
-    fn node_before(&self, path: &Path) -> Option<&Node> {
+    fn node_before(&self, path: &StepKey) -> Option<&Node> {
         let (owner, index) = self.frame(path).parent.as_ref()?;
-        let Frame { node, lanes, .. } = self.frame(owner);
-        let Lane { list, position, .. } = lanes.get(index)?;
+        let Frame { node, cursors, .. } = self.frame(owner);
+        let Cursor { list, position, .. } = cursors.get(index)?;
         Some(self.plan.node(list.of(self.plan.node(*node))[position.checked_sub(1)? as usize]))
     }
 
     /// Goes on with the value of the frame's task.
-    pub(super) fn returned(&mut self, path: &Path, value: Json) {
-        let question = match &mut self.frame_mut(path).phase {
-            Phase::Asking(question) => question.clone(),
-            Phase::Looping { .. } => Question::Until,
+    pub(super) fn returned(&mut self, path: &StepKey, value: Json) {
+        let evaluation = match &mut self.frame_mut(path).phase {
+            Phase::Evaluating(evaluation) => evaluation.clone(),
+            Phase::Looping { rounds, .. } => Evaluation::Until(rounds.finished),
             Phase::Waiting { linking, .. } => {
                 *linking = false;
                 self.state.tasks -= 1;
@@ -103,92 +105,100 @@ impl Machine {
             }
             _ => return self.succeed(path, value, false),
         };
-        match question {
-            Question::With => {
-                self.frame_mut(path).input = Handed::bare(value);
-                self.begin(path);
+        self.evaluated(path, evaluation, value);
+    }
+
+    fn evaluated(&mut self, path: &StepKey, evaluation: Evaluation, value: Json) {
+        match evaluation {
+            Evaluation::With => {
+                self.frame_mut(path).input = NodeInput::bare(value);
+                self.begin_or_defer(path);
             }
-            Question::InputFits => self.enter_file(path),
-            Question::OutputFits(output) => self.succeed(path, output, false),
-            Question::Items => self.spread(path, &value),
-            Question::When(arm) if value.is_truthy() => self.take_arm(path, ListName::Arm(arm)),
-            Question::When(arm) => self.try_arm(path, arm + 1),
-            Question::Until => self.judge_round(path, value.is_truthy()),
-            Question::WakeTime => self.sleep(path, value.to().unwrap_or(0)),
-            Question::Payload if self.reuse(path, &value) => {}
-            Question::Payload => self.suspend(path, value),
+            Evaluation::InputFits => self.enter_file(path),
+            Evaluation::OutputFits(output) => self.succeed(path, output, false),
+            Evaluation::Items => self.spread(path, &value),
+            Evaluation::When(arm) if value.is_truthy() => self.take_arm(path, ListName::Arm(arm)),
+            Evaluation::When(arm) => self.try_arm(path, arm + 1),
+            Evaluation::Until(_) => self.judge_round(path, value.is_truthy()),
+            Evaluation::WakeTime => self.sleep(path, value.to().unwrap_or(0)),
+            Evaluation::Payload if self.reuse(path, &value) => {}
+            Evaluation::Payload => self.suspend(path, value),
         }
     }
 
     pub(super) fn try_failed(&mut self, failure: Failure, retry_at: Option<Millis>) {
-        let path = &failure.step.clone();
+        let path = &StepKey::from(failure.step.clone());
         let Some(retry_at) = retry_at else { return self.fail(path, failure) };
         let tries = &mut self.frame_mut(path).tries;
         tries.failed += 1;
-        (tries.tape, tries.approved) = (None, None);
+        (tries.recording, tries.approved) = (None, None);
         if failure.code == FailureCode::InvalidOutput {
             tries.refusal = Some(failure.message.clone());
         }
         let attempt = tries.failed;
-        self.emit(path, || EventKind::StepRetry { attempt, error: failure, retry_at }, || None);
+        self.amend_record(path, |record| record.error = Some(Box::new(failure.clone())));
+        self.emit(path, EventKind::StepRetry { attempt, error: failure, retry_at });
         self.set_phase(path, Phase::BackingOff);
         self.set_timer(path, retry_at);
     }
 
-    fn sleep(&mut self, path: &Path, until: Millis) {
+    fn sleep(&mut self, path: &StepKey, until: Millis) {
         self.set_phase(path, Phase::Sleeping);
         self.set_timer(path, until);
     }
 
-    fn enter_file(&mut self, path: &Path) {
+    fn enter_file(&mut self, path: &StepKey) {
         let input = self.frame(path).input.clone();
         let scope = self.state.scopes.open(Outer::File(input.value()));
         self.set_phase(path, Phase::Running);
-        self.open_lane(path, ListName::Steps, input, scope);
+        self.open_list(path, ListName::Steps, input, scope);
     }
 
-    fn try_arm(&mut self, path: &Path, arm: u32) {
+    fn try_arm(&mut self, path: &StepKey, arm: u32) {
         match &self.plan.node(self.frame(path).node).kind {
-            Kind::Branch { arms, .. } if (arm as usize) < arms.len() => self.ask(path, Question::When(arm)),
+            Kind::Branch { arms, .. } if (arm as usize) < arms.len() => self.evaluate(path, Evaluation::When(arm)),
             _ => self.take_arm(path, ListName::Otherwise),
         }
     }
 
     /// Runs one of a branch's lists on the branch's own input, in its own scope.
-    fn take_arm(&mut self, path: &Path, list: ListName) {
-        self.compare_choice(path, |machine| Json::of(&machine.first_of(path, list)));
-        if self.first_of(path, list).is_none() {
+    fn take_arm(&mut self, path: &StepKey, list: ListName) {
+        if !self.pass(path, Milestone::Chose(list)) {
+            return;
+        }
+        let arm = if let ListName::Arm(arm) = list { Some(arm) } else { None };
+        self.amend_record(path, |record| record.choice = Some(Choice::Arm(arm)));
+        if list.of(self.plan.node(self.frame(path).node)).is_empty() {
             return self.succeed(path, Json::null(), false);
         }
         self.set_phase(path, Phase::Running);
         let Frame { input, scope, .. } = self.frame(path);
-        self.open_lane(path, list, input.clone(), *scope);
+        self.open_list(path, list, input.clone(), *scope);
     }
 
-    /// The id of the first node in one of a node's lists.
-    pub(super) fn first_of(&self, path: &Path, list: ListName) -> Option<&str> {
-        list.of(self.plan.node(self.frame(path).node)).first().map(|id| &*self.plan.node(*id).id)
-    }
-
-    fn begin_round(&mut self, path: &Path, mut rounds: Box<Rounds>) {
+    fn begin_round(&mut self, path: &StepKey, mut rounds: Box<Rounds>) {
         (rounds.output, rounds.results) = (Json::null(), Results::default());
         let (list, input) = (ListName::Round(rounds.finished), rounds.next_input.clone());
         self.set_phase(path, Phase::Looping { rounds, testing: false });
-        self.open_scoped_lane(path, list, input);
+        self.open_scoped_list(path, list, input);
     }
 
-    fn end_round(&mut self, path: &Path, repeat: &Loop, end: LaneEnd, next_input: Handed) {
+    fn end_round(&mut self, path: &StepKey, repeat: &Loop, end: ListEnd, next_input: NodeInput) {
         let Phase::Looping { mut rounds, .. } = self.set_phase(path, Phase::Running) else { return };
         rounds.finished += 1;
         rounds.collected.extend(repeat.collect.then(|| end.output.clone()));
         (rounds.output, rounds.results, rounds.next_input) = (end.output, end.results, next_input);
-        self.set_phase(path, Phase::Looping { rounds, testing: repeat.until.is_some() });
-        if repeat.until.is_none() {
-            self.judge_round(path, false);
+        let is_done = match repeat.until {
+            Some(_) => self.recall_value(path, &Evaluation::Until(rounds.finished)).map(|value| value.is_truthy()),
+            None => Some(false),
+        };
+        self.set_phase(path, Phase::Looping { rounds, testing: is_done.is_none() });
+        if let Some(is_done) = is_done {
+            self.judge_round(path, is_done);
         }
     }
 
-    fn judge_round(&mut self, path: &Path, is_done: bool) {
+    fn judge_round(&mut self, path: &StepKey, is_done: bool) {
         let plan = self.plan.clone();
         let Kind::Loop(repeat) = &plan.node(self.frame(path).node).kind else { return };
         let Phase::Looping { rounds, .. } = self.set_phase(path, Phase::Running) else { return };
@@ -201,70 +211,83 @@ impl Machine {
         }
         let message =
             format!("`until` was still false after {} rounds; raise `max`, or set `exhausted: continue`", repeat.max);
-        self.fail(path, Failure { code: FailureCode::LoopExhausted, message, step: path.clone() });
+        self.fail(path, Failure { code: FailureCode::LoopExhausted, message, step: path.path().clone() });
     }
 
     /// Runs one of the node's lists in a scope of its own.
-    pub(super) fn open_scoped_lane(&mut self, path: &Path, list: ListName, input: Handed) {
+    pub(super) fn open_scoped_list(&mut self, path: &StepKey, list: ListName, input: NodeInput) {
         let scope = self.state.scopes.open(Outer::Scope(self.frame(path).scope));
-        self.open_lane(path, list, input, scope);
+        self.open_list(path, list, input, scope);
     }
 
-    pub(super) fn open_lane(&mut self, path: &Path, list: ListName, input: Handed, scope: ScopeId) {
+    pub(super) fn open_list(&mut self, path: &StepKey, list: ListName, input: NodeInput, scope: ScopeId) {
         let under = (list == ListName::Steps).then(|| input.value()).filter(|input| input.kind() == JsonKind::Object);
-        let lane =
-            Lane { list, position: 0, current: Path::default(), scope, under, has_slot: true, stalled: Vec::new() };
-        self.frame_mut(path).lanes.insert(list.lane(), lane);
-        self.reach_current(path, list.lane(), input, None);
+        let cursor = Cursor {
+            list,
+            position: 0,
+            current: StepKey::default(),
+            scope,
+            under,
+            has_slot: true,
+            stalled: Vec::new(),
+        };
+        self.frame_mut(path).cursors.insert(list.cursor(), cursor);
+        self.reach_current(path, list.cursor(), input, None);
     }
 
-    /// Makes the frame for the node at the lane's position.
-    fn reach_current(&mut self, owner: &Path, index: u32, input: Handed, resume_data: Option<Json>) {
-        let frame = self.state.frames.get_mut(owner).expect("the lane's frame is under way");
-        let lane = frame.lanes.get_mut(&index).expect("the lane is under way");
-        let node = lane.list.of(self.plan.node(frame.node))[lane.position as usize];
-        lane.current = lane.list.path(owner, &self.plan.node(node).id);
-        let (path, knows_link) = (lane.current.clone(), frame.knows_link || lane.list == ListName::Notify);
+    /// Makes the frame for the node at the cursor's position.
+    fn reach_current(&mut self, owner: &StepKey, index: u32, input: NodeInput, resume_data: Option<Json>) {
+        let frame = self.state.frames.get_mut(owner).expect("the cursor's frame is under way");
+        let cursor = frame.cursors.get_mut(&index).expect("the cursor is under way");
+        let outer = self.plan.node(frame.node);
+        let node = cursor.list.of(outer)[cursor.position as usize];
+        cursor.current = cursor.list.key(owner, &cursor.list.name(&self.plan, outer, node));
+        let (path, knows_link) = (cursor.current.clone(), frame.knows_link || cursor.list == ListName::Notify);
         let parent = Some((owner.clone(), index));
-        let child = Frame { parent, resume_data, knows_link, ..Frame::new(node, lane.scope, input) };
+        let child = Frame { parent, resume_data, knows_link, ..Frame::new(node, cursor.scope, input) };
         self.reach(path, child);
     }
 
-    /// Takes a lane off its frame. The node that it was at has ended, or is about to be cancelled.
-    pub(super) fn remove_lane(&mut self, path: &Path, index: u32) -> (Lane, Results) {
+    /// Takes a cursor off its frame. The node that it was at has ended, or is about to be cancelled.
+    pub(super) fn remove_cursor(&mut self, path: &StepKey, index: u32) -> (Cursor, Results) {
+        self.touch(path);
         let frame = self.frame_mut(path);
-        let lane = frame.lanes.remove(&index).expect("the lane is under way");
-        let results = if lane.scope == frame.scope { Results::default() } else { self.state.scopes.close(lane.scope) };
-        (lane, results)
+        let cursor = frame.cursors.remove(&index).expect("the cursor is under way");
+        let results =
+            if cursor.scope == frame.scope { Results::default() } else { self.state.scopes.close(cursor.scope) };
+        (cursor, results)
     }
 
     /// Ends a node with an output, which is an answer to its wait if `answered`.
-    pub(super) fn succeed(&mut self, path: &Path, output: Json, answered: bool) {
+    pub(super) fn succeed(&mut self, path: &StepKey, output: Json, answered: bool) {
         let plan = self.plan.clone();
         let output = self.frame(path).input.share(output);
-        self.compare_output(path, Some(&output));
+        if !self.pass(path, Milestone::Succeeded(&output)) {
+            return;
+        }
         let ending = Ending::Success(output.clone());
         let phase = self.conclude(path, &ending);
-        let frame = self.state.frames.remove(path).expect("the frame is under way");
+        let frame = self.state.frames.swap_remove(path).expect("the frame is under way");
         let Some((owner, index)) = &frame.parent else {
             return if matches!(phase, Phase::Undoing) { self.undone_one(path, None) } else { self.end_run(ending) };
         };
         let node = plan.node(frame.node);
-        let was_mended = matches!(phase, Phase::Mending);
-        self.state.scopes.record(frame.scope, &node.id, &output);
-        if !was_mended {
+        let was_handled = matches!(phase, Phase::HandlingError);
+        self.state.scopes.record(frame.scope, &node.id, output.clone().into());
+        if !was_handled {
             self.remember_undo(path, &frame, &output);
         }
 
         let parent = self.frame_mut(owner);
-        let lane = parent.lanes.get_mut(index).expect("the lane is under way");
-        lane.position += 1;
-        let next = lane.list.of(plan.node(parent.node)).get(lane.position as usize).map(|next| plan.node(*next));
+        parent.is_final |= frame.is_final;
+        let cursor = parent.cursors.get_mut(index).expect("the cursor is under way");
+        cursor.position += 1;
+        let next = cursor.list.of(plan.node(parent.node)).get(cursor.position as usize).map(|next| plan.node(*next));
         let input = match output.kind() {
             _ if answered && next.is_some() => frame.input,
-            _ if is_sealed(node) && !was_mended => Handed::output(&output, None),
+            _ if is_sealed(node) && !was_handled => NodeInput::output(&output, None),
             JsonKind::Null => frame.input,
-            _ => Handed::output(&output, lane.under.as_ref()),
+            _ => NodeInput::output(&output, cursor.under.as_ref()),
         };
         match next {
             Some(next) => {
@@ -272,43 +295,51 @@ impl Machine {
                 self.reach_current(owner, *index, input, resume_data);
             }
             None => {
-                let (lane, results) = self.remove_lane(owner, *index);
-                self.lane_ended(owner, LaneEnd { list: lane.list, output, results, had_slot: lane.has_slot }, input);
+                let (cursor, results) = self.remove_cursor(owner, *index);
+                self.list_ended(
+                    owner,
+                    ListEnd { list: cursor.list, output, results, had_slot: cursor.has_slot },
+                    input,
+                );
             }
         }
     }
 
-    fn lane_ended(&mut self, path: &Path, end: LaneEnd, next_input: Handed) {
+    fn list_ended(&mut self, path: &StepKey, end: ListEnd, next_input: NodeInput) {
         let plan = self.plan.clone();
         match (end.list, &plan.node(self.frame(path).node).kind) {
             (ListName::Notify, _) => self.agenda.push_back(Move::Settle(path.clone())),
             (ListName::Member(_) | ListName::Element(_), _) => self.gather(path, end),
             (ListName::Round(_), Kind::Loop(repeat)) => self.end_round(path, repeat, end, next_input),
             (ListName::Steps, Kind::Workflow { output, .. }) if !output.is_empty() => {
-                self.ask(path, Question::OutputFits(end.output));
+                self.evaluate(path, Evaluation::OutputFits(end.output));
             }
             _ => self.succeed(path, end.output, false),
         }
     }
 
     /// Ends a node, and all inside it, for good. Its `onError` runs if it has one; otherwise the failure goes up.
-    pub(super) fn fail(&mut self, path: &Path, failure: Failure) {
-        if let Phase::Asking(Question::With) = self.frame(path).phase {
+    pub(super) fn fail(&mut self, path: &StepKey, failure: Failure) {
+        if let Phase::Evaluating(Evaluation::With) = self.frame(path).phase {
             self.announce(path);
+            self.amend_record(path, |record| record.has_input = false);
+        }
+        let frame = self.frame(path);
+        let is_caught = frame.phase.is_announced() && !self.plan.node(frame.node).on_error.is_empty();
+        if is_caught && !self.pass(path, Milestone::Caught(&failure)) {
+            return;
         }
         let phase = self.conclude(path, &Ending::Failed(failure.clone()));
-        let frame = self.frame(path);
-        if phase.is_announced() && !self.plan.node(frame.node).on_error.is_empty() {
+        if is_caught {
+            let frame = self.frame(path);
             let (input, scope) = (frame.input.with_error(&failure), frame.scope);
-            self.compare_output(&failure.step, None);
-            self.set_phase(path, Phase::Mending);
-            return self.open_lane(path, ListName::OnError, input, scope);
+            self.set_phase(path, Phase::HandlingError);
+            return self.open_list(path, ListName::OnError, input, scope);
         }
-        let frame = self.state.frames.remove(path).expect("the frame is under way");
+        let frame = self.state.frames.swap_remove(path).expect("the frame is under way");
         match frame.parent {
-            // A wait outlives a failed attempt to tell someone of it.
-            Some((owner, index)) => match self.remove_lane(&owner, index).0.list {
-                ListName::Notify => self.agenda.push_back(Move::Settle(owner)),
+            Some((owner, index)) => match self.remove_cursor(&owner, index).0.list {
+                ListName::Notify => self.notify_failed(owner, failure),
                 _ => self.fail(&owner, failure),
             },
             None if matches!(phase, Phase::Undoing) => self.undone_one(path, Some((failure, frame.knows_link))),
@@ -317,61 +348,23 @@ impl Machine {
     }
 
     /// Stops all that runs inside a node.
-    pub(super) fn cancel_lanes(&mut self, path: &Path) {
-        while let Some((&index, _)) = self.frame(path).lanes.first_key_value() {
-            let (lane, _) = self.remove_lane(path, index);
-            self.conclude(&lane.current, &Ending::Cancelled);
-            self.state.frames.remove(&lane.current);
+    pub(super) fn cancel_lists(&mut self, path: &StepKey) {
+        while let Some((&index, _)) = self.frame(path).cursors.first_key_value() {
+            let (cursor, _) = self.remove_cursor(path, index);
+            self.conclude(&cursor.current, &Ending::Cancelled);
+            self.state.frames.swap_remove(&cursor.current);
         }
     }
 
-    /// Tells of the node's beginning.
-    fn announce(&mut self, path: &Path) {
-        self.set_phase(path, Phase::Running);
-        let plan = self.plan.clone();
-        let (node, input) = (plan.node(self.frame(path).node), self.frame(path).input.clone());
-        let kind = || match shape(node) {
-            Ok(kind) => EventKind::StepStart { kind },
-            Err(kind) => EventKind::CompositionEnter { kind, id: node.id.clone(), name: name(node) },
-        };
-        self.emit(path, kind, || Some(input));
-    }
-
-    /// Stops all that a node has under way, and tells of its end. Returns the phase that it was in.
-    pub(super) fn conclude(&mut self, path: &Path, ending: &Ending) -> Phase {
-        self.cancel_lanes(path);
+    /// Stops all that a node has under way, and ends its record. Returns the phase that it was in.
+    pub(super) fn conclude(&mut self, path: &StepKey, ending: &Ending) -> Phase {
+        self.cancel_lists(path);
         let phase = self.set_phase(path, Phase::Running);
         if phase.is_announced() {
-            let plan = self.plan.clone();
-            let (node, status) = (plan.node(self.frame(path).node), ending.status());
-            let kind = || match (shape(node), ending.error()) {
-                (Ok(_), error) => EventKind::StepEnd { status, error },
-                (Err(kind), error) => {
-                    EventKind::CompositionExit { kind, id: node.id.clone(), name: name(node), status, error }
-                }
-            };
-            self.emit(path, kind, || ending.output().map(Handed::bare));
+            self.announce_end(path, ending);
         }
         phase
     }
-}
-
-/// Which kind of step a node is, or else which kind of composition.
-fn shape(node: &Node) -> Result<StepKind, Composition> {
-    match node.kind {
-        Kind::Step(_) => Ok(StepKind::Run),
-        Kind::Wait(_) => Ok(StepKind::Wait),
-        Kind::Sleep(_) => Ok(StepKind::Sleep),
-        Kind::Steps(_) | Kind::Workflow { .. } => Err(Composition::Sequence),
-        Kind::Parallel(_) => Err(Composition::Parallel),
-        Kind::Branch { .. } => Err(Composition::Conditional),
-        Kind::Loop(_) => Err(Composition::Loop),
-        Kind::Foreach { .. } => Err(Composition::Foreach),
-    }
-}
-
-fn name(node: &Node) -> Arc<str> {
-    node.name.as_ref().unwrap_or(&node.id).clone()
 }
 
 fn is_sealed(node: &Node) -> bool {

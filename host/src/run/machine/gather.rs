@@ -5,38 +5,37 @@
 
 use indexmap::IndexMap;
 
-use super::flow::LaneEnd;
-use super::frame::{Frame, Gather, Lane, ListName, Phase};
+use super::flow::ListEnd;
 use super::{Machine, Move};
-use crate::run::handoff::Handed;
-use crate::step::Path;
+use crate::format::{Choice, Cursor, Frame, Gather, ListName, NodeInput, Phase};
+use crate::model::key::StepKey;
+use crate::run::Milestone;
 use crate::workflow::plan::Kind;
 use crate::{EventKind, Json};
 
 impl Machine {
-    pub(super) fn fan_out(&mut self, path: &Path, members: usize) {
+    pub(super) fn fan_out(&mut self, path: &StepKey, members: usize) {
         let gather = Gather { outputs: vec![Json::null(); members], ..Gather::default() };
         self.set_phase(path, Phase::Gathering(Box::new(gather)));
         for member in 0..members as u32 {
-            self.open_scoped_lane(path, ListName::Member(member), self.frame(path).input.clone());
+            self.open_scoped_list(path, ListName::Member(member), self.frame(path).input.clone());
         }
     }
 
-    pub(super) fn spread(&mut self, path: &Path, items: &Json) {
-        self.compare_choice(path, |_| items.clone());
+    pub(super) fn spread(&mut self, path: &StepKey, items: &Json) {
+        if !self.pass(path, Milestone::Listed(items)) {
+            return;
+        }
         let gather = Gather { items: items.elements().collect(), ..Gather::default() };
-        self.emit(
-            path,
-            || EventKind::ForeachList { elements: gather.items.len() as u64 },
-            || Some(Handed::bare(items.clone())),
-        );
+        self.amend_record(path, |record| record.choice = Some(Choice::List(items.clone().into())));
+        self.emit(path, EventKind::ForeachList { elements: gather.items.len() as u64 });
         self.set_phase(path, Phase::Gathering(Box::new(gather)));
         self.go_on_gathering(path);
     }
 
-    pub(super) fn gather(&mut self, path: &Path, end: LaneEnd) {
+    pub(super) fn gather(&mut self, path: &StepKey, end: ListEnd) {
         let gather = self.gathering(path);
-        gather.outputs[end.list.lane() as usize] = end.output;
+        gather.outputs[end.list.cursor() as usize] = end.output;
         match end.list {
             ListName::Member(_) => gather.results.push(end.results),
             _ => gather.slots_taken -= u32::from(end.had_slot),
@@ -44,9 +43,9 @@ impl Machine {
         self.go_on_gathering(path);
     }
 
-    fn go_on_gathering(&mut self, path: &Path) {
+    fn go_on_gathering(&mut self, path: &StepKey) {
         self.fill_slots(path);
-        if !self.frame(path).lanes.is_empty() {
+        if !self.frame(path).cursors.is_empty() {
             return self.agenda.push_back(Move::Settle(path.clone()));
         }
         let Gather { outputs, results, .. } = std::mem::take(self.gathering(path));
@@ -62,19 +61,19 @@ impl Machine {
     }
 
     /// Gives the free slots of a `foreach` to elements that have been answered, and then to new ones.
-    fn fill_slots(&mut self, path: &Path) {
+    fn fill_slots(&mut self, path: &StepKey) {
         while self.has_free_slot(path) {
             let gather = self.gathering(path);
             if let Some(index) = gather.queue.pop_front() {
                 self.set_slot(path, index, true);
-                let stalled = std::mem::take(&mut self.lane_mut(path, index).stalled);
+                let stalled = std::mem::take(&mut self.cursor_mut(path, index).stalled);
                 self.agenda.extend(stalled.into_iter().map(Move::Wake));
             } else if let Some(item) = gather.items.pop_front() {
                 let index = gather.outputs.len() as u32;
                 gather.outputs.push(Json::null());
                 gather.slots_taken += 1;
-                self.compare_element(path, index, &item);
-                self.open_scoped_lane(path, ListName::Element(index), Handed::bare(item));
+                self.pass(path, Milestone::Element(index, &item));
+                self.open_scoped_list(path, ListName::Element(index), NodeInput::bare(item));
             } else {
                 break;
             }
@@ -82,13 +81,13 @@ impl Machine {
     }
 
     /// Gets a slot for each element around a frame. Where one has none free, joins the line there.
-    pub(super) fn take_slots(&mut self, path: &Path) -> bool {
+    pub(super) fn take_slots(&mut self, path: &StepKey) -> bool {
         for (foreach, index) in self.elements_around(path).into_iter().rev() {
-            if self.frame(&foreach).lanes[&index].has_slot {
+            if self.frame(&foreach).cursors[&index].has_slot {
                 continue;
             }
             if !self.has_free_slot(&foreach) {
-                let stalled = &mut self.lane_mut(&foreach, index).stalled;
+                let stalled = &mut self.cursor_mut(&foreach, index).stalled;
                 stalled.push(path.clone());
                 if stalled.len() == 1 {
                     self.gathering(&foreach).queue.push_back(index);
@@ -100,10 +99,10 @@ impl Machine {
         true
     }
 
-    pub(super) fn settle(&mut self, path: &Path) {
+    pub(super) fn settle(&mut self, path: &StepKey) {
         for (foreach, index) in self.elements_around(path) {
-            let lane = &self.frame(&foreach).lanes[&index];
-            if !lane.has_slot || !self.is_suspended(&lane.current) {
+            let cursor = &self.frame(&foreach).cursors[&index];
+            if !cursor.has_slot || !self.is_suspended(&cursor.current) {
                 break;
             }
             self.set_slot(&foreach, index, false);
@@ -112,28 +111,28 @@ impl Machine {
     }
 
     /// Whether all that the node has under way is waiting for an answer.
-    pub(crate) fn is_suspended(&self, path: &str) -> bool {
+    pub(in crate::run) fn is_suspended(&self, path: &str) -> bool {
         let Some(frame) = self.state.frames.get(path) else { return false };
         match (&frame.phase, &self.plan.node(frame.node).kind) {
             (Phase::Waiting { .. }, _) => true,
             (Phase::Gathering(gather), Kind::Foreach { .. }) => gather.slots_taken == 0,
             (Phase::Closed(_), _) => false,
-            _ => !frame.lanes.is_empty() && frame.lanes.values().all(|lane| self.is_suspended(&lane.current)),
+            _ => !frame.cursors.is_empty() && frame.cursors.values().all(|cursor| self.is_suspended(&cursor.current)),
         }
     }
 
     /// Each `foreach` around a frame, from the inside out, with the index of the element that the frame is in.
     /// A `notify` is no part of its element's work.
-    fn elements_around(&self, path: &Path) -> Vec<(Path, u32)> {
+    fn elements_around(&self, path: &StepKey) -> Vec<(StepKey, u32)> {
         std::iter::successors(self.frame(path).parent.as_ref(), |(owner, _)| self.frame(owner).parent.as_ref())
-            .map(|parent| (parent, self.frame(&parent.0).lanes[&parent.1].list))
+            .map(|parent| (parent, self.frame(&parent.0).cursors[&parent.1].list))
             .take_while(|(_, list)| *list != ListName::Notify)
             .filter(|(_, list)| matches!(list, ListName::Element(_)))
             .map(|(parent, _)| parent.clone())
             .collect()
     }
 
-    fn has_free_slot(&self, path: &Path) -> bool {
+    fn has_free_slot(&self, path: &StepKey) -> bool {
         let frame = self.frame(path);
         match (&frame.phase, &self.plan.node(frame.node).kind) {
             (Phase::Gathering(gather), Kind::Foreach { concurrency, .. }) => gather.slots_taken < *concurrency,
@@ -141,17 +140,18 @@ impl Machine {
         }
     }
 
-    fn set_slot(&mut self, foreach: &Path, index: u32, has_slot: bool) {
-        self.lane_mut(foreach, index).has_slot = has_slot;
+    fn set_slot(&mut self, foreach: &StepKey, index: u32, has_slot: bool) {
+        self.cursor_mut(foreach, index).has_slot = has_slot;
+        self.touch(foreach);
         let taken = &mut self.gathering(foreach).slots_taken;
         *taken = if has_slot { *taken + 1 } else { *taken - 1 };
     }
 
-    fn lane_mut(&mut self, path: &Path, index: u32) -> &mut Lane {
-        self.frame_mut(path).lanes.get_mut(&index).expect("the lane is under way")
+    fn cursor_mut(&mut self, path: &StepKey, index: u32) -> &mut Cursor {
+        self.frame_mut(path).cursors.get_mut(&index).expect("the cursor is under way")
     }
 
-    fn gathering(&mut self, path: &Path) -> &mut Gather {
+    fn gathering(&mut self, path: &StepKey) -> &mut Gather {
         match &mut self.frame_mut(path).phase {
             Phase::Gathering(gather) => gather,
             phase => unreachable!("{path} has members or elements, but is {phase:?}"),

@@ -3,39 +3,41 @@
 mod flow;
 mod frame;
 mod gather;
-mod legacy;
+mod records;
+mod reuse;
 mod scopes;
+mod signals;
 mod tasks;
 mod unwind;
 mod waits;
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use super::Past;
+use crate::format::{Ending, Entry, Fact, Frame, History, NodeInput, Phase, Prior, Start, State};
+use crate::model::key::StepKey;
+use crate::model::value::Value;
+use crate::step::Note;
+use crate::workflow::plan::{Action, Plan, ROOT};
+use crate::{Digest, EventKind, Failure, Json, Millis, Status};
 
-use super::handoff::Handed;
-use super::{Entry, Event, EventKind, Fact, Happening, Run, Start, Status};
-use crate::step::{Note, Path};
-use crate::workflow::plan::{Plan, ROOT};
-use crate::{Digest, Failure, Json, Millis};
-use frame::{Frame, Phase};
-use scopes::Scopes;
-use unwind::Unwinding;
-use waits::Waits;
-
-pub(crate) use frame::Question;
+pub(super) use records::shape;
 pub(crate) use tasks::Task;
+pub(crate) use unwind::MAX_CRASHES;
 pub(crate) use waits::WaitChoice;
+
+/// A smaller result is not worth reading again whenever a step asks for it.
+const MIN_SHRUNK_RESULT: u64 = 64 << 10;
 
 /// What the machine asks of the engine.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Command {
     /// Carry out [`Machine::task`] for this step, and apply its outcome as a fact.
-    Start(Path),
+    Start(StepKey),
     /// This step's task, if it is still under way, is no longer wanted.
-    Stop(Path),
+    Stop(StepKey),
 }
 
 pub(crate) struct Machine {
@@ -46,41 +48,16 @@ pub(crate) struct Machine {
     /// Moves still to make for the current fact. Making them in turn keeps the stack flat.
     agenda: VecDeque<Move>,
     commands: Vec<Command>,
-    /// `None` while nobody is watching.
-    happenings: Option<Vec<Happening>>,
-}
-
-/// All that the facts so far have led to. A checkpoint is a copy of this.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct State {
-    start: Start,
-    started_at: Millis,
-    now: Millis,
-    events: u64,
-    frames: HashMap<Path, Frame>,
-    /// How many frames have a task.
-    tasks: u32,
-    scopes: Scopes,
-    waits: Waits,
-    timers: BTreeSet<(Millis, Path)>,
-    unwinding: Unwinding,
-    /// Whether, in a retry, something has turned out differently than before.
-    has_diverged: bool,
-    ending: Option<Ending>,
-    ended_at: Option<Millis>,
-}
-
-impl State {
-    /// Raise this with any change to the types inside `State`, or to their encoding. Other checkpoints are passed
-    /// over for the journal.
-    pub(crate) const FORMAT: u32 = 3;
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-enum Ending {
-    Success(Json),
-    Failed(Failure),
-    Cancelled,
+    /// What has been decided since this was last taken.
+    pub(super) history: History,
+    /// Frames that may have become suspended, or ceased to be, with the current fact.
+    touched: Vec<StepKey>,
+    /// Steps that begin, in this order, once all that can be reused has been.
+    deferred: BTreeMap<(u64, usize), StepKey>,
+    /// Where the run has parted from its past in a way that it cannot go on from.
+    divergence: Option<Failure>,
+    /// Stands in for the state's own `prior`.
+    past: Option<Box<dyn Past>>,
 }
 
 impl Ending {
@@ -102,28 +79,35 @@ impl Ending {
 }
 
 enum Move {
-    Enter(Path),
+    Enter(StepKey),
+    Begin(StepKey),
     /// Go on from a closed wait, if there is a slot.
-    Wake(Path),
+    Wake(StepKey),
     /// Free the slots of elements around this frame that have nothing left to do but wait.
-    Settle(Path),
+    Settle(StepKey),
 }
 
 impl Machine {
-    /// A machine that has yet to apply its first fact, which carries `start`.
-    pub(crate) fn new(run_id: Arc<str>, version: Digest, plan: Arc<Plan>, start: Start) -> Self {
+    /// A machine that has yet to apply [`Fact::Started`].
+    pub(crate) fn new(run_id: Arc<str>, version: Digest, plan: Arc<Plan>, start: Start, prior: Option<Prior>) -> Self {
         let state = State {
             start,
+            prior: prior.map(Box::new),
             started_at: 0,
             now: 0,
             events: 0,
-            frames: HashMap::new(),
+            frames: Default::default(),
+            open: Default::default(),
+            counts: Default::default(),
             tasks: 0,
-            scopes: Scopes::default(),
-            waits: Waits::default(),
-            timers: BTreeSet::new(),
-            unwinding: Unwinding::default(),
-            has_diverged: false,
+            is_under_way: false,
+            crashes: 0,
+            is_paused: false,
+            scopes: Default::default(),
+            waits: Default::default(),
+            signals: Default::default(),
+            timers: Default::default(),
+            unwinding: Default::default(),
             ending: None,
             ended_at: None,
         };
@@ -131,12 +115,8 @@ impl Machine {
     }
 
     pub(crate) fn restore(run_id: Arc<str>, version: Digest, plan: Arc<Plan>, state: State) -> Self {
-        Self { run_id, version, plan, state, agenda: VecDeque::new(), commands: Vec::new(), happenings: None }
-    }
-
-    /// Keeps events from now on, for [`Machine::happenings`].
-    pub(crate) fn watch(&mut self) {
-        self.happenings.get_or_insert_default();
+        let (agenda, commands, history, touched, deferred, divergence, past) = Default::default();
+        Self { run_id, version, plan, state, agenda, commands, history, touched, deferred, divergence, past }
     }
 
     /// The one place where state changes. A fact that comes too late, such as the outcome of a step that was
@@ -147,10 +127,10 @@ impl Machine {
         }
         self.state.now = self.state.now.max(at);
         match fact {
-            Fact::Started(_) => self.begin_run(),
+            Fact::Started => self.begin_run(),
             Fact::Returned { step, value } if self.takes_outcome(&step) => self.returned(&step, value),
             Fact::Failed { step, code, message, retry_at } if self.takes_outcome(&step) => {
-                self.try_failed(Failure { code, message, step }, retry_at);
+                self.try_failed(Failure { code, message, step: step.path().clone() }, retry_at);
             }
             Fact::Suspended { step, payload } if self.takes_outcome(&step) => self.suspend(&step, payload),
             Fact::NeedsApproval { step, request } if self.takes_outcome(&step) => self.seek_approval(&step, request),
@@ -158,15 +138,16 @@ impl Machine {
             Fact::Noted { step, note } => self.noted(&step, note),
             Fact::Fired { step } => self.fired(&step),
             Fact::Answered { step, answer, by } => self.answer(&step, answer, by),
-            Fact::Signalled { name, data, by } => self.state.waits.queue_signal(name, data, by),
+            Fact::Signalled { name, data, by, id } => self.state.signals.push(name, data, by, id),
             Fact::Delivered { name, problem } => self.deliver(&name, problem),
             Fact::Cancelled => self.cancel_run(),
-            Fact::Paused => self.state.unwinding.paused = true,
+            Fact::Paused => self.state.is_paused = true,
             Fact::Recovered => self.recovered(),
         }
         self.work_off_agenda();
         self.release_closed_waits();
         self.work_off_agenda();
+        self.update_statuses();
     }
 
     /// The next fact that follows from the time or from a queued signal alone.
@@ -179,8 +160,11 @@ impl Machine {
         self.commands.drain(..)
     }
 
-    pub(crate) fn happenings(&mut self) -> impl Iterator<Item = Happening> {
-        self.happenings.iter_mut().flat_map(|happenings| happenings.drain(..))
+    /// Has large results, which few steps ask for again, stand for their chunks. A native step reads them in place.
+    pub(super) fn shrink_results(&mut self, shrink: impl FnMut(&mut Value)) {
+        if !self.plan.steps().any(|step| matches!(step.action, Action::Native(_))) {
+            self.state.scopes.shrink(MIN_SHRUNK_RESULT, shrink);
+        }
     }
 
     pub(crate) fn run_id(&self) -> &Arc<str> {
@@ -208,7 +192,7 @@ impl Machine {
     }
 
     pub(crate) fn has_waits(&self) -> bool {
-        !self.state.waits.is_empty()
+        !self.state.waits.open.is_empty()
     }
 
     pub(crate) fn wake_at(&self) -> Option<Millis> {
@@ -223,46 +207,28 @@ impl Machine {
         }
     }
 
-    /// The run's record, without its steps.
-    pub(crate) fn record(&self) -> Run {
-        let State { start, started_at, ended_at, .. } = &self.state;
-        let ending = ended_at.and(self.state.ending.as_ref());
-        let waits = self.open_waits();
-        Run {
-            run_id: self.run_id.clone(),
-            workflow_id: self.plan.id().clone(),
-            version: self.version,
-            status: self.status(),
-            input_data: start.input.clone(),
-            result: ending.and_then(Ending::output),
-            error: ending.and_then(Ending::error),
-            undo_failed: self.state.unwinding.failures.clone(),
-            suspended_step: waits.first().map(|wait| wait.step.clone()),
-            suspend_payload: waits.first().map(|wait| wait.payload.clone()),
-            waits,
-            steps: None,
-            tenant: start.tenant.clone(),
-            retry_of: start.legacy.run_id.clone(),
-            started_at: *started_at,
-            wake_at: self.wake_at(),
-            ended_at: *ended_at,
-        }
-    }
-
     fn begin_run(&mut self) {
         self.state.started_at = self.state.now;
-        self.emit("", || EventKind::RunStart, || None);
-        self.reach(Path::default(), Frame::new(ROOT, 0, Handed::bare(self.state.start.input.clone())));
+        self.emit(&StepKey::default(), EventKind::RunStart);
+        self.reach(StepKey::default(), Frame::new(ROOT, 0, NodeInput::bare(self.state.start.input.clone())));
     }
 
     fn work_off_agenda(&mut self) {
-        while let Some(next) = self.agenda.pop_front() {
-            match next {
-                Move::Enter(path) | Move::Wake(path) | Move::Settle(path) if !self.state.frames.contains_key(&path) => {
-                }
-                Move::Enter(path) => self.enter(&path),
-                Move::Wake(path) => self.wake(&path),
-                Move::Settle(path) => self.settle(&path),
+        loop {
+            if let Some(failure) = self.divergence.take() {
+                (self.agenda, self.deferred) = Default::default();
+                self.abort(failure);
+            }
+            let Some(next) = self.agenda.pop_front().or_else(|| Some(Move::Begin(self.deferred.pop_first()?.1))) else {
+                return;
+            };
+            let (Move::Enter(path) | Move::Begin(path) | Move::Wake(path) | Move::Settle(path)) = &next;
+            match &next {
+                _ if !self.state.frames.contains_key(path) => {}
+                Move::Enter(_) => self.enter(path),
+                Move::Begin(_) => self.begin(path),
+                Move::Wake(_) => self.wake(path),
+                Move::Settle(_) => self.settle(path),
             }
         }
     }
@@ -270,7 +236,7 @@ impl Machine {
     /// A run starts once, and only a step's own code suspends, asks for approval or is tried again.
     fn is_possible(&self, fact: &Fact) -> bool {
         match fact {
-            Fact::Started(_) => self.state.events == 0,
+            Fact::Started => self.state.events == 0,
             Fact::Suspended { step, .. }
             | Fact::NeedsApproval { step, .. }
             | Fact::Failed { step, retry_at: Some(_), .. } => {
@@ -281,33 +247,42 @@ impl Machine {
     }
 
     /// Whether the step has a task. If so its outcome is progress, which ends any streak of crashes.
-    fn takes_outcome(&mut self, step: &Path) -> bool {
-        let has_task = self.state.frames.get(step).is_some_and(|frame| frame.phase.has_task());
-        if has_task {
-            self.state.unwinding.crashes = 0;
-        }
-        has_task
+    fn takes_outcome(&mut self, step: &StepKey) -> bool {
+        let Some(frame) = self.state.frames.get(step).filter(|frame| frame.phase.has_task()) else { return false };
+        self.state.is_under_way |= matches!(frame.phase, Phase::Executing);
+        self.state.crashes = 0;
+        true
     }
 
-    fn noted(&mut self, step: &Path, note: Note) {
+    fn noted(&mut self, step: &StepKey, note: Note) {
         let Some(frame) = self.state.frames.get_mut(step) else { return };
         match note {
             Note::Log(text) => {
-                for line in text.split('\n') {
-                    self.emit(step, || EventKind::StepLog { message: line.into() }, || None);
-                }
+                text.split('\n').for_each(|line| self.emit(step, EventKind::StepLog { message: line.into() }));
             }
-            Note::Request(request) => self.emit(step, || EventKind::HttpRequest(request), || None),
-            Note::Tokens(tokens) => self.emit(step, || EventKind::LlmTokens(tokens), || None),
-            Note::Tape(tape) => frame.tries.tape = Some(tape),
+            Note::Request(request) => self.emit(step, EventKind::HttpRequest(request)),
+            Note::Tokens(used) => {
+                self.amend_record(step, |record| {
+                    let total = record.tokens.get_or_insert_default();
+                    total.input = total.input.saturating_add(used.input);
+                    total.output = total.output.saturating_add(used.output);
+                });
+                self.emit(step, EventKind::LlmTokens(used));
+            }
+            Note::Recording(recording) => frame.tries.recording = Some(recording),
             Note::Expects(schemas) => frame.tries.expects = schemas,
         }
     }
 
-    fn fired(&mut self, step: &Path) {
+    fn fired(&mut self, step: &StepKey) {
         let Some(frame) = self.state.frames.get(step).filter(|frame| frame.timer.is_some()) else { return };
+        self.state.is_under_way = true;
         match frame.phase {
-            Phase::BackingOff => drop(self.set_phase(step, Phase::Executing)),
+            Phase::BackingOff => {
+                let attempt = frame.tries.failed + 1;
+                self.amend_record(step, |record| record.attempts = Some(attempt));
+                self.set_phase(step, Phase::Executing);
+            }
             Phase::Waiting { .. } => self.time_out(step),
             _ => self.succeed(step, Json::null(), false),
         }
@@ -322,7 +297,8 @@ impl Machine {
     }
 
     /// Ends the frame's phase, with the task, timer and wait that belonged to it, and begins another.
-    fn set_phase(&mut self, path: &Path, phase: Phase) -> Phase {
+    fn set_phase(&mut self, path: &StepKey, phase: Phase) -> Phase {
+        self.touch(path);
         let starts_task = phase.has_task();
         let frame = self.frame_mut(path);
         let (old, timer) = (mem::replace(&mut frame.phase, phase), frame.timer.take());
@@ -331,6 +307,7 @@ impl Machine {
         }
         if let Phase::Waiting { wait, .. } = old {
             self.state.waits.close(wait);
+            self.state.is_under_way = true;
         }
         if old.has_task() {
             self.state.tasks -= 1;
@@ -343,24 +320,9 @@ impl Machine {
         old
     }
 
-    fn set_timer(&mut self, path: &Path, at: Millis) {
+    fn set_timer(&mut self, path: &StepKey, at: Millis) {
         self.frame_mut(path).timer = Some(at);
         self.state.timers.insert((at, path.clone()));
-    }
-
-    /// Counts an event, and builds it if anyone is watching. The empty path stands for the whole run.
-    fn emit(&mut self, step: &str, kind: impl FnOnce() -> EventKind, value: impl FnOnce() -> Option<Handed>) {
-        self.state.events += 1;
-        let Some(happenings) = &mut self.happenings else { return };
-        let frame = self.state.frames.get_key_value(step).filter(|_| !step.is_empty());
-        let event = Event {
-            seq: self.state.events,
-            at: self.state.now,
-            kind: kind(),
-            step: frame.map(|(path, _)| path.clone()),
-            knows_link: frame.is_some_and(|(_, frame)| frame.knows_link),
-        };
-        happenings.push(Happening { event, value: value() });
     }
 
     /// Secret bytes that depend only on the run, the purpose and the subject.

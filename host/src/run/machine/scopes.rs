@@ -2,37 +2,13 @@
 //!
 //! A file, a round, an element and a `parallel` member each have a scope. Other lists share the one around them.
 
-use std::collections::HashMap;
 use std::iter::successors;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use crate::Json;
+use crate::format::{Outer, Scope, ScopeId, Scopes};
+use crate::model::value::Value;
 use crate::step::Results;
-
-pub(super) type ScopeId = u64;
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Scopes {
-    open: HashMap<ScopeId, Scope>,
-    opened: u64,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-struct Scope {
-    outer: Outer,
-    results: Results,
-    /// Kept to the end of the run, because an undo may look into it.
-    pinned: bool,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) enum Outer {
-    Scope(ScopeId),
-    /// The scope is a file's, which was handed this and sees nothing beyond.
-    File(Json),
-}
 
 impl Scope {
     fn parent(&self) -> Option<ScopeId> {
@@ -55,7 +31,7 @@ impl Scopes {
         let Scope { results, pinned, .. } = &self.open[&id];
         let results = results.clone();
         if !pinned {
-            self.open.remove(&id);
+            self.open.swap_remove(&id);
         }
         results
     }
@@ -68,14 +44,22 @@ impl Scopes {
         }
     }
 
-    pub(super) fn record(&mut self, id: ScopeId, node: &Arc<str>, output: &Json) {
+    pub(super) fn record(&mut self, id: ScopeId, node: &Arc<str>, output: Value) {
         if let Some(scope) = self.open.get_mut(&id) {
-            Arc::make_mut(&mut scope.results).insert(node.clone(), output.clone());
+            Arc::make_mut(&mut scope.results).insert(node.clone(), output);
         }
     }
 
     pub(super) fn record_all(&mut self, id: ScopeId, results: &Results) {
-        results.iter().for_each(|(node, output)| self.record(id, node, output));
+        results.iter().for_each(|(node, output)| self.record(id, node, output.clone()));
+    }
+
+    /// Hands each whole result of at least this size to `shrink`.
+    pub(super) fn shrink(&mut self, least: u64, mut shrink: impl FnMut(&mut Value)) {
+        let is_large = |value: &Value| value.whole().is_some() && value.bytes() >= least;
+        for scope in self.open.values_mut().filter(|scope| scope.results.values().any(is_large)) {
+            Arc::make_mut(&mut scope.results).values_mut().filter(|value| is_large(value)).for_each(&mut shrink);
+        }
     }
 
     /// The input of the file that a scope is in, and the results in sight from the scope outwards.

@@ -1,45 +1,28 @@
 //! How a run ends: at once with a result, or after its undos when it has failed or been cancelled.
 
-use serde::{Deserialize, Serialize};
+use super::Machine;
+use crate::format::{Ending, Frame, ListName, NodeInput, Phase, Signals};
+use crate::model::event::HIDDEN;
+use crate::model::key::StepKey;
+use crate::{EventKind, Failure, FailureCode, Json};
 
-use super::frame::{Frame, ListName, Phase};
-use super::{Ending, Machine};
-use crate::run::EventKind;
-use crate::run::event::HIDDEN;
-use crate::run::handoff::Handed;
-use crate::step::Path;
-use crate::{Failure, FailureCode, Json};
-
-const MAX_CRASHES: u32 = 5;
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Unwinding {
-    /// The undos still to run, oldest first, each as the frame that it will run in.
-    pending: Vec<(Path, Frame)>,
-    /// The number of the last event before the undos.
-    began: u64,
-    undone: Vec<Path>,
-    pub(super) failures: Vec<Failure>,
-    /// Crashes since a task last ended.
-    pub(super) crashes: u32,
-    /// Whether the last host stopped on purpose.
-    pub(super) paused: bool,
-}
+/// How many crashes in a row fail a run.
+pub(crate) const MAX_CRASHES: u32 = 5;
 
 impl Machine {
-    pub(super) fn remember_undo(&mut self, path: &Path, done: &Frame, output: &Json) {
-        if self.plan.node(done.node).undo.is_empty() || self.state.ending.is_some() {
+    pub(super) fn remember_undo(&mut self, path: &StepKey, done: &Frame, output: &Json) {
+        if self.plan.node(done.node).undo.is_empty() || done.is_final || self.state.ending.is_some() {
             return;
         }
         self.state.scopes.pin(done.scope);
-        let frame = Frame::new(done.node, done.scope, Handed::bare(output.clone()));
+        let frame = Frame::new(done.node, done.scope, NodeInput::bare(output.clone()));
         let frame = Frame { phase: Phase::Undoing, knows_link: done.knows_link, ..frame };
         self.state.unwinding.pending.push((path.clone(), frame));
     }
 
     pub(super) fn cancel_run(&mut self) {
         if self.can_be_cancelled() {
-            self.conclude(&Path::default(), &Ending::Cancelled);
+            self.conclude(&StepKey::default(), &Ending::Cancelled);
             self.state.frames.clear();
             self.end_run(Ending::Cancelled);
         }
@@ -55,25 +38,29 @@ impl Machine {
     }
 
     pub(super) fn recovered(&mut self) {
-        let unwinding = &mut self.state.unwinding;
-        unwinding.crashes += u32::from(!std::mem::take(&mut unwinding.paused));
-        if unwinding.crashes < MAX_CRASHES {
+        self.state.crashes += u32::from(!std::mem::take(&mut self.state.is_paused));
+        if self.state.crashes < MAX_CRASHES {
             return;
         }
-        unwinding.crashes = 0;
+        self.state.crashes = 0;
         let Some(step) = self.unfinished_tasks().into_iter().next() else { return };
         let message =
             format!("the host stopped {MAX_CRASHES} times in a row during this step, so it is not tried again");
-        let failure = Failure { code: FailureCode::HostCrashed, message, step: step.clone() };
+        let failure = Failure { code: FailureCode::HostCrashed, message, step: step.path().clone() };
         if self.state.ending.is_some() {
             return self.fail(&step, failure);
         }
         // No `onError` runs: whatever brings the host down may be beside this step, or around it.
-        let mut next = Some(step);
+        self.abort(failure);
+    }
+
+    /// Fails the run at a step, past every `onError`.
+    pub(super) fn abort(&mut self, failure: Failure) {
+        let mut next = Some(StepKey::from(failure.step.clone()));
         while let Some(path) = next {
             self.conclude(&path, &Ending::Failed(failure.clone()));
-            next = self.state.frames.remove(&path).and_then(|frame| frame.parent).map(|(owner, lane)| {
-                self.remove_lane(&owner, lane);
+            next = self.state.frames.swap_remove(&path).and_then(|frame| frame.parent).map(|(owner, cursor)| {
+                self.remove_cursor(&owner, cursor);
                 owner
             });
         }
@@ -91,12 +78,14 @@ impl Machine {
     }
 
     /// `failure` says whether the undo may have known the link to a wait.
-    pub(super) fn undone_one(&mut self, path: &Path, failure: Option<(Failure, bool)>) {
+    pub(super) fn undone_one(&mut self, path: &StepKey, failure: Option<(Failure, bool)>) {
         let unwinding = &mut self.state.unwinding;
         match failure {
             None => unwinding.undone.push(path.clone()),
-            Some((failure, false)) => unwinding.failures.push(failure),
-            Some((failure, true)) => unwinding.failures.push(Failure { message: HIDDEN.into(), ..failure }),
+            Some((failure, false)) => unwinding.failures.push((path.clone(), failure)),
+            Some((failure, true)) => {
+                unwinding.failures.push((path.clone(), Failure { message: HIDDEN.into(), ..failure }))
+            }
         }
         self.undo_next();
     }
@@ -105,16 +94,13 @@ impl Machine {
         if let Some((path, frame)) = self.state.unwinding.pending.pop() {
             let (output, scope) = (frame.input.clone(), frame.scope);
             self.state.frames.insert(path.clone(), frame);
-            return self.open_lane(&path, ListName::Undo, output, scope);
+            return self.open_list(&path, ListName::Undo, output, scope);
         }
         let Some(ending) = self.state.ending.clone() else { return };
         self.state.ended_at = Some(self.state.now);
         (self.state.scopes, self.state.waits) = Default::default();
-        self.emit("", || EventKind::RunEnd { status: ending.status(), error: ending.error() }, || None);
-    }
-
-    /// The number of the last event before the undos, and the nodes that they undid.
-    pub(in crate::run) fn undone(&self) -> (u64, &[Path]) {
-        (self.state.unwinding.began, &self.state.unwinding.undone)
+        self.state.signals = Signals { ids: std::mem::take(&mut self.state.signals.ids), ..Signals::default() };
+        self.state.prior.iter_mut().for_each(|prior| prior.keep_for_next_retry());
+        self.emit(&StepKey::default(), EventKind::RunEnd { status: ending.status(), error: ending.error() });
     }
 }

@@ -1,21 +1,15 @@
-//! Waits: how they open, and how an answer, a signal or a timeout closes them.
+//! Waits: how they open, and how an answer or a timeout closes them.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::{Arc, LazyLock};
 
 use serde::{Deserialize, Serialize};
 
-use super::frame::{Closure, ListName, Phase};
 use super::{Machine, Move};
-use crate::run::handoff::Handed;
-use crate::run::{EventKind, Fact, Wait};
-use crate::step::Path;
+use crate::format::{Closure, Fact, ListName, NodeInput, OpenWait, Phase, Waits};
+use crate::model::key::StepKey;
 use crate::workflow::plan::{self, Kind, Suspend};
 use crate::workflow::schema::{Schema, Schemas};
-use crate::{Error, ErrorCode, Failure, FailureCode, Json, Millis, Result, Status, clock};
-
-/// How many signals a run holds for waits that have yet to open.
-const MAX_QUEUED_SIGNALS: usize = 10_000;
+use crate::{Error, ErrorCode, EventKind, Failure, FailureCode, Json, Millis, Result, Status, Wait, clock};
 
 static VERDICT: LazyLock<Schemas> = LazyLock::new(|| {
     let schema = r#"{"type":"object","required":["approved"],"properties":{"approved":{"type":"boolean"}}}"#;
@@ -42,74 +36,35 @@ impl WaitChoice {
         ErrorCode::NotWaiting.because(format!("run {run} has no open wait{which}; its status is {status}"))
     }
 
-    /// The refusal where these steps all wait, and none was named.
-    pub(crate) fn ambiguous<'s>(run: &str, steps: impl ExactSizeIterator<Item = &'s str>) -> Error {
-        let (count, first) = (steps.len(), Vec::from_iter(steps.take(10)).join(", "));
+    /// The refusal where so many steps wait, beginning with these, and none was named.
+    pub(crate) fn ambiguous<'s>(run: &str, count: u64, steps: impl Iterator<Item = &'s str>) -> Error {
+        let first = Vec::from_iter(steps.take(10)).join(", ");
         ErrorCode::AmbiguousWait
             .because(format!("run {run} has {count} open waits; name one by its id or step: {first}"))
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Waits {
-    /// By number, which is the order of opening.
-    open: BTreeMap<u64, OpenWait>,
-    opened: u64,
-    channels: BTreeMap<Arc<str>, Channel>,
-    /// Waits that have just closed, each with the step of its `notify` that was under way.
-    closing: Vec<(Path, Option<Path>)>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-struct OpenWait {
-    step: Path,
-    payload: Json,
-    opened_at: Millis,
-    signal: Option<Arc<str>>,
-    is_request: bool,
-}
-
-/// The signals and waits of one name that have yet to meet.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-struct Channel {
-    /// Data and sender.
-    signals: VecDeque<(Json, Arc<str>)>,
-    waits: BTreeSet<u64>,
-}
-
 impl Waits {
-    pub(super) fn is_empty(&self) -> bool {
-        self.open.is_empty()
-    }
-
     pub(super) fn close(&mut self, number: u64) {
         let signal = self.open.remove(&number).and_then(|wait| wait.signal);
-        if let Some(channel) = signal.and_then(|name| self.channels.get_mut(&name)) {
-            channel.waits.remove(&number);
+        if let Some(waits) = signal.and_then(|name| self.by_signal.get_mut(&name)) {
+            waits.remove(&number);
         }
-    }
-
-    pub(super) fn queue_signal(&mut self, name: Arc<str>, data: Json, by: Arc<str>) {
-        self.channels.entry(name).or_default().signals.push_back((data, by));
-    }
-
-    fn oldest_for(&self, signal: &str) -> Option<&OpenWait> {
-        self.open.get(self.channels.get(signal)?.waits.first()?)
     }
 }
 
 impl Machine {
-    pub(super) fn suspend(&mut self, path: &Path, payload: Json) {
+    pub(super) fn suspend(&mut self, path: &StepKey, payload: Json) {
         let tries = &mut self.frame_mut(path).tries;
-        (tries.tape, tries.approved) = (None, None);
+        (tries.recording, tries.approved) = (None, None);
         self.open_wait(path, payload, false);
     }
 
-    pub(super) fn seek_approval(&mut self, path: &Path, request: Json) {
+    pub(super) fn seek_approval(&mut self, path: &StepKey, request: Json) {
         self.open_wait(path, request, true);
     }
 
-    fn open_wait(&mut self, path: &Path, payload: Json, is_request: bool) {
+    fn open_wait(&mut self, path: &StepKey, payload: Json, is_request: bool) {
         let (signal, timeout, linking) = match self.wait_node(path) {
             Some(wait) => (wait.signal.clone(), wait.timeout, !wait.notify.is_empty()),
             None => (None, None, false),
@@ -118,20 +73,32 @@ impl Machine {
         waits.opened += 1;
         let number = waits.opened;
         if let Some(name) = &signal {
-            waits.channels.entry(name.clone()).or_default().waits.insert(number);
+            waits.by_signal.entry(name.clone()).or_default().insert(number);
         }
-        let wait = OpenWait { step: path.clone(), payload: payload.clone(), opened_at: now, signal, is_request };
+        let wait = OpenWait {
+            step: path.clone(),
+            payload: payload.clone(),
+            opened_at: now,
+            signal,
+            is_request,
+            notify_failure: None,
+        };
         waits.open.insert(number, wait);
         self.set_phase(path, Phase::Waiting { wait: number, linking });
         if let Some(timeout) = timeout {
             self.set_timer(path, clock::after(now, timeout));
         }
-        let wait = self.wait_id(number);
-        self.emit(path, || EventKind::WaitOpen { wait }, || Some(Handed::bare(payload)));
+        if linking {
+            self.history.links.insert(number, self.frame(path).began);
+        }
+        self.amend_record(path, |record| {
+            (record.suspend_payload, record.suspended_at) = (Some(payload.into()), Some(now))
+        });
+        self.emit(path, EventKind::WaitOpen { wait: self.wait_id(number) });
         self.agenda.push_back(Move::Settle(path.clone()));
     }
 
-    pub(super) fn notify(&mut self, path: &Path, url: &Json) {
+    pub(super) fn notify(&mut self, path: &StepKey, url: &Json) {
         #[derive(Serialize)]
         struct Notice<'a> {
             url: &'a Json,
@@ -139,10 +106,20 @@ impl Machine {
         }
         let Some((_, wait)) = self.wait_at(path) else { return };
         let input = Json::of(&Notice { url, payload: &wait.payload });
-        self.open_scoped_lane(path, ListName::Notify, Handed::bare(input));
+        self.open_scoped_list(path, ListName::Notify, NodeInput::bare(input));
     }
 
-    pub(super) fn answer(&mut self, path: &Path, answer: Json, answered_by: Arc<str>) {
+    /// A wait outlives a failed attempt to tell someone of it, and shows that from then on.
+    pub(super) fn notify_failed(&mut self, path: StepKey, failure: Failure) {
+        if let Some(wait) =
+            self.wait_at(&path).map(|(number, _)| number).and_then(|it| self.state.waits.open.get_mut(&it))
+        {
+            wait.notify_failure = Some(Box::new(failure));
+        }
+        self.agenda.push_back(Move::Settle(path));
+    }
+
+    pub(super) fn answer(&mut self, path: &StepKey, answer: Json, answered_by: Arc<str>) {
         let Some((number, wait)) = self.wait_at(path) else { return };
         let payload = wait.payload.clone();
         let closure = match wait.is_request {
@@ -151,68 +128,45 @@ impl Machine {
             }
             false => Closure::Answer { answer, payload },
         };
-        let wait = self.wait_id(number);
-        self.emit(path, || EventKind::WaitAnswer { wait, answered_by }, || None);
+        self.announce_answer(path, self.wait_id(number), answered_by);
         self.close_wait(path, closure);
     }
 
-    pub(super) fn time_out(&mut self, path: &Path) {
+    pub(super) fn time_out(&mut self, path: &StepKey) {
         match self.wait_node(path).and_then(|wait| wait.default.clone()) {
             Some(default) => self.answer(path, default, "timeout".into()),
             None => self.close_wait(path, Closure::TimedOut),
         }
     }
 
-    pub(super) fn next_delivery(&self) -> Option<Fact> {
-        self.state.waits.channels.iter().find_map(|(name, channel)| {
-            let ((data, _), wait) = (channel.signals.front()?, self.state.waits.oldest_for(name)?);
-            // A wait whose time ran out before the signal came has to time out first.
-            let is_late = self.state.now > wait.opened_at && self.is_overdue(wait, self.state.now);
-            (!is_late)
-                .then(|| Fact::Delivered { name: name.clone(), problem: self.answer_schemas(wait).check(data).err() })
-        })
-    }
-
-    pub(super) fn deliver(&mut self, name: &Arc<str>, problem: Option<String>) {
-        let waits = &mut self.state.waits;
-        let Some(path) = waits.oldest_for(name).map(|wait| wait.step.clone()) else { return };
-        let Some((data, by)) = waits.channels.get_mut(name).and_then(|channel| channel.signals.pop_front()) else {
-            return;
-        };
-        match problem {
-            None => self.answer(&path, data, by),
-            Some(message) => self.emit(&path, || EventKind::SignalDrop { name: name.clone(), message }, || None),
-        }
-    }
-
     /// The wait's `notify` may finish the step that it is executing, and no more.
-    fn close_wait(&mut self, path: &Path, closure: Closure) {
+    fn close_wait(&mut self, path: &StepKey, closure: Closure) {
         self.set_phase(path, Phase::Closed(closure));
-        let notifier = self.frame(path).lanes.values().next().map(|lane| lane.current.clone());
+        let notifier = self.frame(path).cursors.values().next().map(|cursor| cursor.current.clone());
         self.state.waits.closing.push((path.clone(), notifier));
     }
 
     /// Lets closed waits go on whose `notify` is no longer in the way.
     pub(super) fn release_closed_waits(&mut self) {
         for (path, notifier) in std::mem::take(&mut self.state.waits.closing) {
-            let phase = |path: &Path| self.state.frames.get(path).map(|frame| &frame.phase);
+            let phase = |path: &StepKey| self.state.frames.get(path).map(|frame| &frame.phase);
             if let Some(Phase::Executing) = notifier.as_ref().and_then(phase) {
                 self.state.waits.closing.push((path, notifier));
             } else if let Some(Phase::Closed(_)) = phase(&path) {
-                self.cancel_lanes(&path);
+                self.cancel_lists(&path);
                 self.agenda.push_back(Move::Wake(path));
             }
         }
     }
 
-    pub(super) fn wake(&mut self, path: &Path) {
+    pub(super) fn wake(&mut self, path: &StepKey) {
         if !matches!(self.frame(path).phase, Phase::Closed(_)) || !self.take_slots(path) {
             return;
         }
         let Phase::Closed(closure) = self.set_phase(path, Phase::Running) else { return };
         let runs_again =
             self.plan.node(self.frame(path).node).step().and_then(|step| step.suspend) == Some(Suspend::Again);
-        let failure = |code, message: &str| Failure { code, message: message.into(), step: path.clone() };
+        let failure = |code, message: &str| Failure { code, message: message.into(), step: path.path().clone() };
         let frame = self.frame_mut(path);
         match closure {
             Closure::Answer { answer, payload } if runs_again => {
@@ -237,7 +191,7 @@ impl Machine {
         let (open, run) = (&self.state.waits.open, &self.run_id);
         let wait = match choice {
             WaitChoice::Only if open.len() > 1 => {
-                return Err(WaitChoice::ambiguous(run, open.values().map(|wait| &*wait.step)));
+                return Err(WaitChoice::ambiguous(run, open.len() as u64, open.values().map(|wait| &*wait.step)));
             }
             WaitChoice::Only => open.values().next(),
             WaitChoice::Id(id) => self.wait_number(id).and_then(|number| open.get(&number)),
@@ -251,45 +205,32 @@ impl Machine {
         Ok(Fact::Answered { step: wait.step.clone(), answer, by })
     }
 
-    /// The fact that a signal makes, or why it is refused.
-    pub(crate) fn accept_signal(&self, name: Arc<str>, data: Json, by: Arc<str>, now: Millis) -> Result<Fact> {
-        let (waits, run) = (&self.state.waits, &self.run_id);
-        if self.state.ending.is_some() {
-            return Err(ErrorCode::NotWaiting.because(format!("run {run} has ended, and takes no more signals")));
-        }
-        if waits.channels.values().map(|channel| channel.signals.len()).sum::<usize>() >= MAX_QUEUED_SIGNALS {
-            let message = format!("run {run} already holds {MAX_QUEUED_SIGNALS} signals that no wait has taken");
-            return Err(ErrorCode::Overloaded.because(message));
-        }
-        if let Some(wait) = waits.oldest_for(&name).filter(|wait| !self.is_overdue(wait, now)) {
-            self.check_answer(wait, &data)?;
-        }
-        Ok(Fact::Signalled { name, data, by })
-    }
-
-    fn is_overdue(&self, wait: &OpenWait, now: Millis) -> bool {
+    pub(super) fn is_overdue(&self, wait: &OpenWait, now: Millis) -> bool {
         self.frame(&wait.step).timer.is_some_and(|timeout| timeout <= now)
     }
 
-    fn check_answer(&self, wait: &OpenWait, answer: &Json) -> Result<()> {
+    pub(super) fn check_answer(&self, wait: &OpenWait, answer: &Json) -> Result<()> {
         self.answer_schemas(wait).check(answer).map_err(|problem| {
             let message = format!("the answer misses the schema of {}, which is still waiting: {problem}", wait.step);
             ErrorCode::InvalidAnswer.because(message)
         })
     }
 
-    pub(super) fn open_waits(&self) -> Vec<Wait> {
-        let describe = |(number, wait): (&u64, &OpenWait)| Wait {
+    /// The open waits after the one with that number, each with its own.
+    pub(crate) fn open_waits(&self, after: u64) -> impl Iterator<Item = (u64, Wait)> {
+        let describe = |number: &u64, wait: &OpenWait| Wait {
             id: self.wait_id(*number),
-            step: wait.step.clone(),
+            step: wait.step.path().clone(),
             payload: wait.payload.clone(),
             schema: self.answer_schemas(wait).as_json(),
             suspended_at: wait.opened_at,
             timeout_at: self.frame(&wait.step).timer,
             signal: wait.signal.clone(),
             request: wait.is_request,
+            notify_failed: wait.notify_failure.as_deref().cloned(),
         };
-        self.state.waits.open.iter().map(describe).collect()
+        let later = self.state.waits.open.range(after.saturating_add(1)..);
+        later.map(move |(number, wait)| (*number, describe(number, wait)))
     }
 
     /// The wait's number, so that it is found at once, and a part that nobody can guess.
@@ -297,7 +238,7 @@ impl Machine {
         format!("w{number}-{}", hex::encode(self.derive(b'w', &number.to_le_bytes())))
     }
 
-    fn wait_number(&self, id: &str) -> Option<u64> {
+    pub(crate) fn wait_number(&self, id: &str) -> Option<u64> {
         let number = id.strip_prefix('w')?.split_once('-')?.0.parse().ok()?;
         is_same_secret(id, &self.wait_id(number)).then_some(number)
     }
@@ -311,16 +252,16 @@ impl Machine {
         is_same_secret(key, &self.link_key(wait_id))
     }
 
-    fn wait_at(&self, path: &str) -> Option<(u64, &OpenWait)> {
+    pub(crate) fn wait_at(&self, path: &str) -> Option<(u64, &OpenWait)> {
         let Phase::Waiting { wait, .. } = self.state.frames.get(path)?.phase else { return None };
         Some((wait, self.state.waits.open.get(&wait)?))
     }
 
-    fn wait_node(&self, path: &Path) -> Option<&plan::Wait> {
+    fn wait_node(&self, path: &StepKey) -> Option<&plan::Wait> {
         if let Kind::Wait(wait) = &self.plan.node(self.frame(path).node).kind { Some(wait) } else { None }
     }
 
-    fn answer_schemas(&self, wait: &OpenWait) -> Schemas {
+    pub(super) fn answer_schemas(&self, wait: &OpenWait) -> Schemas {
         let frame = self.frame(&wait.step);
         let mut schemas = match &self.plan.node(frame.node).kind {
             Kind::Wait(node) => node.answer.clone(),

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use crate::model::key::StepKey;
 use crate::run::{Event, EventKind, Run, Status, Task};
-use crate::step::Path;
 use crate::workflow::plan::{Kind, List, Node, NodeId, Plan, Suspend};
 
 fn lists(node: &Node) -> Vec<&List> {
@@ -39,7 +39,7 @@ pub(super) fn unattended(plan: &Plan) -> HashSet<NodeId> {
 }
 
 pub(super) fn answer_reaches_its_node(plan: &Plan, task: &Task) {
-    let (Task::Execute { node, context, .. } | Task::Ask { node, context, .. }) = task else { return };
+    let (Task::Execute { node, context, .. } | Task::Evaluate { node, context, .. }) = task else { return };
     let Some(answer) = &context.resume_data else { return };
     let (path, meant_for) = (&*context.step_id, answer.get("for").map(|path| path.to::<String>().unwrap()));
     match plan.node(*node).step().map(|step| step.suspend) {
@@ -56,7 +56,7 @@ pub(super) fn answer_reaches_its_node(plan: &Plan, task: &Task) {
 }
 
 /// No `foreach` has more elements at work than it allows.
-pub(super) fn concurrency(plan: &Plan, tasks: &BTreeMap<Path, Task>, unattended: &HashSet<NodeId>) {
+pub(super) fn concurrency(plan: &Plan, tasks: &BTreeMap<StepKey, Task>, unattended: &HashSet<NodeId>) {
     let mut elements = HashMap::<_, HashSet<_>>::new();
     for (path, _) in tasks.iter().filter(|(path, task)| {
         !path.is_empty() && !matches!(task, Task::Link { .. }) && !unattended.contains(&node_id(path))

@@ -14,7 +14,7 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
 use super::{Command, Entry, Event, Fact, Legacy, Machine, Run, Start, Status, Task, WaitChoice};
-use crate::step::Path;
+use crate::model::key::StepKey;
 use crate::workflow::plan::{NodeId, Plan};
 use crate::{Digest, ErrorCode, Json, Millis};
 
@@ -42,7 +42,7 @@ fn compare(seed: u64) -> Status {
 }
 
 /// An execution of a step: its path, its attempt, and what it has been answered with so far.
-type Execution = (Path, u32, [Option<String>; 2]);
+type Execution = (StepKey, u32, [Option<String>; 2]);
 
 /// One host after another driving one run, and the disk that they share.
 struct Simulation {
@@ -53,7 +53,7 @@ struct Simulation {
     /// The nodes inside an `undo` or a `notify`, which may not ask for approval.
     unattended: HashSet<NodeId>,
     machine: Machine,
-    tasks: BTreeMap<Path, Task>,
+    tasks: BTreeMap<StepKey, Task>,
     /// Each entry, with the execution that it is the outcome of.
     journal: Vec<(Entry, Option<Execution>)>,
     synced: usize,
@@ -147,7 +147,7 @@ impl Simulation {
         true
     }
 
-    fn finish_task(&mut self, step: Path) {
+    fn finish_task(&mut self, step: StepKey) {
         let task = self.tasks.remove(&step).unwrap();
         let may_ask = matches!(&task, Task::Execute { node, .. } if !self.unattended.contains(node));
         self.record(world::outcome(self.seed, self.machine.plan(), step, &task, may_ask, self.now), execution(&task));
@@ -179,7 +179,7 @@ impl Simulation {
         assert!(self.tasks.keys().eq(&self.machine.unfinished_tasks()), "the commands and the state disagree");
     }
 
-    fn start(&mut self, step: Path) {
+    fn start(&mut self, step: StepKey) {
         let Some(task) = self.machine.task(&step) else { return };
         let execution = execution(&task);
         let is_repeat = execution.is_some() && self.journal.iter().any(|(_, finished)| *finished == execution);

@@ -6,8 +6,8 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use serde_json::{Value, json};
 
-use crate::run::{Fact, Question, Task, Wait};
-use crate::step::Path;
+use crate::model::key::StepKey;
+use crate::run::{Evaluation, Fact, Task, Wait};
 use crate::workflow::plan::{Plan, Suspend};
 use crate::{Context, FailureCode, Json, Millis};
 
@@ -46,19 +46,19 @@ fn some_value(roll: u64) -> Json {
     })
 }
 
-pub(super) fn outcome(seed: u64, plan: &Plan, step: Path, task: &Task, may_ask: bool, now: Millis) -> Fact {
+pub(super) fn outcome(seed: u64, plan: &Plan, step: StepKey, task: &Task, may_ask: bool, now: Millis) -> Fact {
     let failed =
         |step, retry_at| Fact::Failed { step, code: FailureCode::StepFailed, message: String::new(), retry_at };
     match task {
         Task::Link { key, .. } => Fact::Returned { step, value: Json::of(key) },
-        Task::Ask { question, input, round, context, .. } => {
+        Task::Evaluate { evaluation, input, round, context, .. } => {
             let round = round.as_ref().map(|(count, output)| (*count, output.as_str()));
-            let roll = roll((fingerprint(seed, &input.value(), context), format!("{question:?}"), round));
-            let value = match question {
+            let roll = roll((fingerprint(seed, &input.value(), context), format!("{evaluation:?}"), round));
+            let value = match evaluation {
                 _ if roll.is_multiple_of(61) => return failed(step, None),
-                Question::Items => Json::of(&Vec::from_iter((0..roll % 4).map(|index| some_value(roll / 4 + index)))),
-                Question::When(_) | Question::Until => Json::of(&roll.is_multiple_of(2)),
-                Question::WakeTime => Json::of(&(now + roll % 50)),
+                Evaluation::Items => Json::of(&Vec::from_iter((0..roll % 4).map(|index| some_value(roll / 4 + index)))),
+                Evaluation::When(_) | Evaluation::Until => Json::of(&roll.is_multiple_of(2)),
+                Evaluation::WakeTime => Json::of(&(now + roll % 50)),
                 _ => some_value(roll),
             };
             Fact::Returned { step, value }

@@ -16,7 +16,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::Digest;
-use crate::keyed::Lru;
+use crate::model::lru::Lru;
 use crate::sandbox::{blocking, os};
 
 const FOLDER_BYTES: u64 = 2 << 30;

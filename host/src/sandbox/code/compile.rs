@@ -16,7 +16,8 @@ use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 use wasmtime::Engine;
 
-use crate::sandbox::schedule::{Turn, cores};
+use crate::admission::Turn;
+use crate::sandbox::os::cores;
 use crate::sandbox::{CompileWatcher, SandboxOptions, Trouble, blocking, os, runtime, script, size};
 use crate::{Digest, ErrorCode};
 

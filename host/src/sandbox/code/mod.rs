@@ -15,9 +15,11 @@ use wasmtime::component::Component;
 
 use super::guest::Guest;
 use super::runtime::{Data, Loaded, Runtime};
-use super::schedule::{Pace, Tenant, Turns};
+use super::schedule::Pace;
 use super::{Blobs, Shared, Trouble, blocking, os, script, size};
-use crate::keyed::{Locks, Lru};
+use crate::admission::{FairSemaphore, Flow};
+use crate::model::lru::Lru;
+use crate::model::weak_map::Locks;
 use crate::workflow::plan::Code;
 use crate::workflow::toolchain::Built;
 use crate::{Digest, Json, Result};
@@ -37,7 +39,7 @@ pub(super) struct Library {
     components: Mutex<Lru<(Arc<Loaded>, Option<Owner>)>>,
     programs: Mutex<Lru<Arc<Program>>>,
     loading: Locks<Digest>,
-    compilers: Arc<Turns>,
+    compilers: Arc<FairSemaphore>,
     pub(super) cache: Arc<Cache>,
 }
 
@@ -75,7 +77,7 @@ impl Library {
             components: Mutex::new(Lru::new(LOADED_BYTES)),
             programs: Mutex::new(Lru::new(PROGRAM_BYTES)),
             loading: Locks::default(),
-            compilers: Turns::keeping_room(COMPILERS),
+            compilers: FairSemaphore::keeping_room(COMPILERS),
             cache: Arc::new(Cache::new(folder)),
         }
     }
@@ -103,7 +105,7 @@ impl Shared {
         self: &Arc<Self>,
         name: &str,
         bytes: Bytes,
-        tenant: &Tenant,
+        flow: &Flow,
         owner: Option<Owner>,
     ) -> Result<Built, Trouble> {
         if bytes.len() > MAX_COMPONENT_BYTES {
@@ -121,9 +123,9 @@ impl Shared {
         let description = match known {
             Some(description) => description,
             None => {
-                let component = self.component(digest, &Fresh(&bytes, owner), name, tenant).await?;
+                let component = self.component(digest, &Fresh(&bytes, owner), name, flow).await?;
                 let description = match component.linked().describes_itself() {
-                    true => Some(self.describe(&component, Guest::for_describing(None), tenant).await?),
+                    true => Some(self.describe(&component, Guest::for_describing(None), flow).await?),
                     false => None,
                 };
                 self.library.cache.write(key, &description).await;
@@ -139,7 +141,7 @@ impl Shared {
         digest: Digest,
         blobs: &dyn Blobs,
         name: &str,
-        tenant: &Tenant,
+        flow: &Flow,
     ) -> Result<Arc<Loaded>, Trouble> {
         let in_memory = || self.library.components.lock().get(&digest).map(|(loaded, _)| loaded);
         if let Some(loaded) = in_memory() {
@@ -150,7 +152,7 @@ impl Shared {
             if let Some(loaded) = in_memory() {
                 return Ok(loaded);
             }
-            let loaded = Arc::new(self.load(digest, blobs, name, tenant).await?);
+            let loaded = Arc::new(self.load(digest, blobs, name, flow).await?);
             let entry = (loaded.clone(), blobs.owner(digest));
             let evicted = self.library.components.lock().insert(digest, entry, weight(loaded.component()));
             // Unmapping is slow, so it waits until the lock is free again.
@@ -165,7 +167,7 @@ impl Shared {
         digest: Digest,
         blobs: &dyn Blobs,
         name: &str,
-        tenant: &Tenant,
+        flow: &Flow,
     ) -> Result<Loaded, Trouble> {
         let (shared, owner) = (self.clone(), blobs.owner(digest));
         let key =
@@ -183,7 +185,7 @@ impl Shared {
             (built_in, wasm) if built_in == digest => (script::ENGINE_NAME, wasm),
             _ => (name, blobs.get(digest).await?),
         };
-        let turn = self.library.compilers.take(tenant, Duration::ZERO).await;
+        let turn = self.library.compilers.take(flow, 0).await;
         let data = Data::of(&wasm);
         let compiled = compile::compile(&self.options, name, wasm, turn).await?;
         let shared = self.clone();

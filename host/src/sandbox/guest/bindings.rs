@@ -12,7 +12,7 @@ wasmtime::component::bindgen!({
         }
     ",
     world: "wasmstep:host/guest",
-    imports: { default: trappable },
+    imports: { "wasmstep:step/ctx.get-step-result": async | trappable, default: trappable },
 });
 
 pub(super) use self::wasmstep::script::source;

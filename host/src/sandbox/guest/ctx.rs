@@ -2,11 +2,15 @@
 
 use std::time::Duration;
 
+use tokio::time::{Instant, sleep};
 use wasmtime::{Result, format_err};
 
 use super::Guest;
 use super::bindings::{ctx, source};
+use crate::model::back_off::BackOff;
 use crate::{Context, Json};
+
+const STORE_PATIENCE: Duration = Duration::from_secs(120);
 
 /// Unwinds a guest that called `suspend`, past any handler of its own.
 #[derive(Debug, thiserror::Error)]
@@ -15,7 +19,10 @@ pub(super) struct Suspension(pub(super) Option<String>);
 
 impl Guest {
     fn context(&self) -> Result<&Context> {
-        self.context.as_ref().ok_or_else(|| format_err!("it called `ctx`, which only exists during a run"))
+        self.context
+            .as_ref()
+            .map(|(context, _)| context)
+            .ok_or_else(|| format_err!("it called `ctx`, which only exists during a run"))
     }
 }
 
@@ -51,8 +58,19 @@ impl ctx::Host for Guest {
         Ok(self.context()?.suspend_payload().map(text))
     }
 
-    fn get_step_result(&mut self, id: String) -> Result<Option<String>> {
-        Ok(self.context()?.step_result(&id).map(text))
+    async fn get_step_result(&mut self, id: String) -> Result<Option<String>> {
+        let (Some(result), Some((_, chunks))) = (self.context()?.result(&id), &self.context) else { return Ok(None) };
+        if let Some(whole) = result.whole() {
+            return Ok(Some(text(whole)));
+        }
+        // The step may have had effects, so it outwaits a short outage, and is not run again for that.
+        let (mut back_off, began, permit) = (BackOff::default(), Instant::now(), self.memory.permit());
+        loop {
+            match permit.off_the_clock(result.load(&**chunks)).await {
+                Err(_) if began.elapsed() < STORE_PATIENCE => permit.off_the_clock(sleep(back_off.next())).await,
+                loaded => return Ok(Some(text(&loaded?))),
+            }
+        }
     }
 
     fn suspend(&mut self, payload: Option<String>) -> Result<()> {

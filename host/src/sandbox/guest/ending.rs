@@ -31,6 +31,8 @@ impl Guest {
     pub(crate) fn stopped(&mut self, mut error: wasmtime::Error) -> Result<Outcome> {
         let ending = if let Some(Suspension(payload)) = error.downcast_mut() {
             payload.take().map_or(Ok(Json::null()), |text| self.json(text, "suspend payload")).map(Outcome::Suspended)
+        } else if let Some(trouble) = error.downcast_ref::<crate::Error>() {
+            return Err(trouble.clone());
         } else if error.root_cause().to_string().contains("fuel allocated for hostcalls") {
             // wasmtime keeps the type of this error to itself.
             Err(output_too_large("output", self.limits.output))

@@ -18,8 +18,9 @@ use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
 use super::code::Program;
 use super::http::{Network, Outbound, Session};
-use super::schedule::TimeLimit;
 use super::{Execution, Trouble};
+use crate::admission::Permit;
+use crate::model::value::Chunks;
 use crate::step::Synced;
 use crate::workflow::access::Allow;
 use crate::workflow::toolchain::ReadImport;
@@ -48,7 +49,7 @@ const PREPARING: Limits = Limits { time: 10_000, memory: 512 << 20, ..DESCRIBING
 pub(super) struct Guest {
     limits: Limits,
     /// Neither is there while a step is being loaded.
-    context: Option<Context>,
+    context: Option<(Context, Arc<dyn Chunks>)>,
     allow: Option<Arc<Allow>>,
     program: Option<Arc<Program>>,
     read_import: Option<ReadImport>,
@@ -130,12 +131,13 @@ impl Guest {
         execution: Execution,
         program: Option<Arc<Program>>,
         network: &Arc<Network>,
+        permit: &Arc<Permit>,
         synced: Option<Synced>,
     ) -> Result<Self, Trouble> {
-        let session = Session::open(&execution, network)?;
-        let Execution { context, limits, allow, reporter, .. } = execution;
+        let session = Session::open(&execution, network, permit)?;
+        let Execution { context, limits, allow, reporter, chunks, .. } = execution;
         let mut guest = Self::new(limits, Log::new(Some(reporter), limits.log));
-        (guest.context, guest.allow, guest.program) = (Some(context), Some(allow), program);
+        (guest.context, guest.allow, guest.program) = (Some((context, chunks)), Some(allow), program);
         guest.outbound.session = session;
         guest.calendar.ahead = Duration::from_millis(network.rehearsal.as_ref().map_or(0, |it| it.skipped()));
         guest.open_folders(synced.as_ref())?;
@@ -171,10 +173,11 @@ impl Guest {
         wasi
     }
 
-    pub(super) fn into_store(self, engine: &Engine) -> Store<Self> {
+    pub(super) fn into_store(mut self, engine: &Engine, permit: Arc<Permit>) -> Store<Self> {
+        self.memory.draw_on(permit);
         let passed = self.limits.output.max(MAX_BYTES_PASSED);
         let mut store = Store::new(engine, self);
-        store.limiter(|guest| &mut guest.memory);
+        store.limiter_async(|guest| &mut guest.memory);
         store.set_hostcall_fuel(passed.try_into().unwrap_or(usize::MAX));
         store.set_max_component_handles(MAX_HANDLES);
         store
@@ -182,11 +185,6 @@ impl Guest {
 
     pub(super) fn limits(&self) -> Limits {
         self.limits
-    }
-
-    /// Starts the clock.
-    pub(super) fn time_limit(&self) -> TimeLimit {
-        TimeLimit::start(self.limits.time, self.outbound.session.as_ref().map(|session| session.queueing()))
     }
 
     pub(super) fn program(&self) -> Option<Arc<Program>> {

@@ -13,7 +13,7 @@ use regex::bytes::{Regex, RegexBuilder};
 
 use super::message::{Kind, Problem};
 use crate::Digest;
-use crate::keyed::Lru;
+use crate::model::lru::Lru;
 use crate::workflow::access::{SecretName, Secrets};
 
 /// A pattern's group is what came before the secret.

@@ -16,9 +16,8 @@ use super::address::PublicOnly;
 use super::blank::{Blanker, Origin, Patterns};
 use super::coding::{self, codings};
 use super::message::{Allowance, Kind, Problem, Reply, Request};
-use super::rate::Limiter;
+use crate::admission::FairSemaphore;
 use crate::rehearsal::Rehearsal;
-use crate::sandbox::schedule::Turns;
 use crate::sandbox::{SandboxOptions, blocking, os};
 use crate::step::Synced;
 
@@ -31,10 +30,9 @@ const MAX_BYTES_IN_PLACE: usize = 128 << 10;
 
 pub(crate) struct Network {
     client: OnceLock<Result<Client, Problem>>,
-    pub(super) limiter: Limiter,
     pub(super) patterns: Patterns,
     /// Leaves half of the process's descriptors to the store and the server.
-    pub(super) connections: Arc<Turns>,
+    pub(super) connections: Arc<FairSemaphore>,
     pub(crate) rehearsal: Option<Arc<dyn Rehearsal>>,
 }
 
@@ -42,10 +40,9 @@ impl Network {
     pub(crate) fn new(options: &SandboxOptions) -> Self {
         Self {
             client: OnceLock::new(),
-            limiter: Limiter::new(options.rates.clone()),
             patterns: Patterns::new(),
             rehearsal: options.rehearsal.clone(),
-            connections: Turns::keeping_room(os::descriptor_limit() / 2),
+            connections: FairSemaphore::keeping_room(os::descriptor_limit() / 2),
         }
     }
 

@@ -8,7 +8,6 @@ mod blank;
 mod client;
 mod coding;
 mod message;
-mod rate;
 mod sender;
 mod session;
 mod tape;
@@ -24,7 +23,6 @@ use super::guest::Log;
 pub(super) use client::Network;
 use message::Kind;
 pub(super) use message::{Problem, Reply, Request};
-pub use rate::Rates;
 pub(super) use sender::Sender;
 pub(super) use session::Session;
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 use parking_lot::Mutex;
@@ -10,9 +10,9 @@ use tokio::sync::Semaphore;
 
 use super::client::Network;
 use super::message::{Allowance, Kind, Problem, Reply, Request, shortened};
+use crate::admission::Permit;
 use crate::clock::millis;
 use crate::sandbox::Execution;
-use crate::sandbox::schedule::{Queueing, Tenant};
 use crate::step::{self, Note, Reporter};
 use crate::workflow::access::{Grant, SecretName, Secrets};
 
@@ -21,11 +21,10 @@ const MAX_IN_FLIGHT: usize = 32;
 pub(crate) struct Sender {
     network: Arc<Network>,
     reporter: Reporter,
-    tenant: Tenant,
+    permit: Arc<Permit>,
     secrets: Secrets,
     sends: Vec<SecretName>,
     pub(super) allowance: Arc<Allowance>,
-    pub(super) queueing: Arc<Queueing>,
     room: Semaphore,
     flights: Mutex<Flights>,
 }
@@ -43,15 +42,19 @@ struct Flight<'a>(&'a Sender, u64);
 
 impl Sender {
     /// `sends` names the secrets that this execution's requests can carry.
-    pub(crate) fn new(network: &Arc<Network>, execution: &Execution, sends: Vec<SecretName>) -> Self {
+    pub(crate) fn new(
+        network: &Arc<Network>,
+        execution: &Execution,
+        permit: &Arc<Permit>,
+        sends: Vec<SecretName>,
+    ) -> Self {
         Self {
             network: network.clone(),
             reporter: execution.reporter.clone(),
-            tenant: execution.tenant.clone(),
+            permit: permit.clone(),
             secrets: execution.secrets.clone(),
             sends,
             allowance: Allowance::new(execution.limits.memory),
-            queueing: Arc::default(),
             room: Semaphore::new(MAX_IN_FLIGHT),
             flights: Mutex::default(),
         }
@@ -67,14 +70,12 @@ impl Sender {
         let added = self.added_headers(grant)?;
         let blanker = self.network.patterns.blanker(&self.secrets, &self.sends)?;
         let _room = self.room.acquire().await;
-        for rate in grant.rates.iter().filter(|_| self.network.rehearsal.is_none()) {
-            let key = format!("{} {}", self.tenant.as_deref().unwrap_or_default(), rate.key);
-            let turn = self.queueing.during(self.network.limiter.wait_for_turn(key, rate.interval));
-            turn.await.map_err(|error| Kind::Other.because(format!("its `rate` could not be checked: {error}")))?;
-        }
-        let _connection = self.network.connections.take(&self.tenant, Duration::ZERO).await;
+        let permit = &self.permit;
+        permit.take_turns(if self.network.rehearsal.is_none() { &grant.rates } else { &[] }).await;
+        permit.wait_for_memory().await;
+        let _connection = permit.off_the_clock(self.network.connections.take(&permit.flow, 0)).await;
         about_to_send();
-        let synced = self.reporter.sync().await;
+        let synced = permit.off_the_clock(self.reporter.sync()).await;
         let flight = self.take_off(&request)?;
         let reply = self.network.send(synced, request, added, blanker, &self.allowance).await;
         flight.land(reply.as_ref().map(|reply| reply.status).map_err(|problem| problem.message.as_str()));

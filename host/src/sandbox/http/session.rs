@@ -16,8 +16,8 @@ use super::client::Network;
 use super::message::{Kind, Problem, Reply, Request, shortened};
 use super::sender::Sender;
 use super::tape::{Cue, Shown, Tape};
+use crate::admission::Permit;
 use crate::sandbox::guest::Calendar;
-use crate::sandbox::schedule::Queueing;
 use crate::sandbox::{Execution, Trouble};
 use crate::step::{Note, Outcome};
 use crate::workflow::access::{Allow, Grant};
@@ -44,24 +44,24 @@ pub(super) struct Place {
 }
 
 impl Session {
-    pub(crate) fn open(execution: &Execution, network: &Arc<Network>) -> Result<Option<Arc<Self>>, Trouble> {
+    pub(crate) fn open(
+        execution: &Execution,
+        network: &Arc<Network>,
+        permit: &Arc<Permit>,
+    ) -> Result<Option<Arc<Self>>, Trouble> {
         let (rules, context) = (&execution.allow.http, &execution.context);
-        let is_taped = context.tape.is_some() || rules.iter().any(HttpRule::needs_approval);
+        let is_taped = context.recording.is_some() || rules.iter().any(HttpRule::needs_approval);
         if rules.is_empty() && !is_taped {
             return Ok(None);
         }
         Ok(Some(Arc::new(Self {
             allow: execution.allow.clone(),
-            sender: Sender::new(network, execution, rules.iter().flat_map(HttpRule::secrets).collect()),
+            sender: Sender::new(network, execution, permit, rules.iter().flat_map(HttpRule::secrets).collect()),
             tape: is_taped.then(|| Tape::load(context)).transpose().map_err(Trouble::Step)?,
             line: Arc::default(),
             halt: Mutex::default(),
             halted: Notify::new(),
         })))
-    }
-
-    pub(crate) fn queueing(&self) -> Arc<Queueing> {
-        self.sender.queueing.clone()
     }
 
     pub(crate) fn record_nondeterminism(&self, wasi: &mut WasiCtxBuilder, calendar: Calendar) {
@@ -125,13 +125,14 @@ impl Session {
             Cue::Replay(reply) => return reply.map_err(|problem| Problem { is_noted: true, ..problem }),
             Cue::Ignore => return std::future::pending().await,
             Cue::Send(exchange) => {
-                let save = |saved: Option<_>| saved.into_iter().for_each(|tape| self.sender.note(Note::Tape(tape)));
+                let save =
+                    |saved: Option<_>| saved.into_iter().for_each(|tape| self.sender.note(Note::Recording(tape)));
                 let reply = self.sender.send(request, grant, || save(tape.begin(exchange))).await;
                 save(tape.finish(exchange, &reply));
                 return reply;
             }
             Cue::Ask(request, saved) => {
-                self.sender.note(Note::Tape(saved));
+                self.sender.note(Note::Recording(saved));
                 Outcome::NeedsApproval(request)
             }
             Cue::TooLong(why) => Outcome::Failed(StepError::new(why).permanent()),

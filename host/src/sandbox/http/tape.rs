@@ -89,7 +89,7 @@ struct State {
 
 impl Tape {
     pub(super) fn load(context: &Context) -> Result<Arc<Self>, String> {
-        let recording = match &context.tape {
+        let recording = match &context.recording {
             Some(bytes) => {
                 postcard::from_bytes(bytes).map_err(|error| format!("its recording is unreadable: {error}"))?
             }

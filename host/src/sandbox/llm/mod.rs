@@ -10,8 +10,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::http::{Network, Request, Sender};
-use super::schedule::TimeLimit;
 use super::{Execution, output_too_large};
+use crate::admission::Permit;
 use crate::json::JsonKind;
 use crate::workflow::access::{Grant, Target, Template};
 use crate::workflow::plan::Llm;
@@ -41,6 +41,7 @@ pub(super) async fn chat(
     output: &Schemas,
     prompt: Option<Json>,
     execution: Execution,
+    permit: Arc<Permit>,
 ) -> Result<Json, StepError> {
     let wants_text = |schema: &Json| schema.get("type").is_some_and(|kind| kind.as_str() == r#""string""#);
     let is_free_text = |schema: &Json| wants_text(schema) && schema.get("enum").is_none();
@@ -57,7 +58,7 @@ pub(super) async fn chat(
         tools: llm.tools.as_ref(),
         response_format: wrapped.map(|schema| Format::JsonSchema { name: "output", schema, strict: false }),
     };
-    let message = ask(network, llm, question, &execution).await?;
+    let message = ask(network, llm, question, &execution, &permit).await?;
     let answer = match schema {
         _ if llm.tools.is_some() => message,
         // A server that ignores `response_format` names the choice without quotes.
@@ -80,13 +81,14 @@ async fn ask(
     llm: &Llm,
     mut question: Question<'_>,
     execution: &Execution,
+    permit: &Arc<Permit>,
 ) -> Result<Json, StepError> {
     let unusable = |why: String| StepError::new(format!("the model at {} cannot be asked: {why}", llm.url));
     let target = endpoint(&llm.url).map_err(|why| unusable(why).permanent())?;
     let bearer = llm.key.as_ref().map(|key| key.after("Bearer "));
     let headers = bearer.iter().map(|bearer| ("authorization", bearer)).collect();
     let grant = Grant { headers, rates: Vec::new(), needs_approval: false };
-    let sender = Sender::new(network, execution, bearer.iter().flat_map(Template::secrets).collect());
+    let sender = Sender::new(network, execution, permit, bearer.iter().flat_map(Template::secrets).collect());
     let exchange = async {
         loop {
             let request = Request::chat(target.clone(), Json::of(&question).as_str().into());
@@ -97,10 +99,9 @@ async fn ask(
         }
     };
 
-    let time = TimeLimit::start(execution.limits.time, None);
     let reply = tokio::select! {
         reply = exchange => reply,
-        () = time.expiry() => return Err(time.error()),
+        late = permit.expiry(execution.limits.time) => return Err(late),
     };
     let reply =
         reply.map_err(|problem| StepError { permanent: problem.is_permanent(), ..unusable(problem.to_string()) })?;

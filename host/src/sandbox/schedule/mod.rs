@@ -1,13 +1,11 @@
 //! When and where guests run.
 //!
 //! A guest starts on its caller's task, so a quick step pays for no timer and no other thread. Once it has
-//! computed for a while it moves to low-priority threads, where tenants take turns and, within a tenant, the
-//! guest that has had least goes first.
+//! computed for a while it moves to low-priority threads, where tenants and workflows take turns and, within
+//! a workflow, the guest that has had least goes first. There only the time for which it has a core is its own.
 
 mod meter;
 mod ticker;
-mod time;
-mod turns;
 
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -25,11 +23,10 @@ use tokio::sync::{Notify, oneshot};
 use wasmtime::Engine;
 
 use super::os;
-use crate::{ErrorCode, Result};
+use crate::admission::{FairSemaphore, Permit, Turn};
+use crate::{ErrorCode, Millis, Result, StepError};
 pub(crate) use meter::Meter;
 use ticker::{TICK, Ticker, Ticking};
-pub(super) use time::{Queueing, TimeLimit};
-pub(super) use turns::{Tenant, Turn, Turns};
 
 /// A running guest yields after this many ticks, so after more than one whole tick.
 pub(super) const SLICE_TICKS: u64 = 2;
@@ -37,17 +34,21 @@ pub(super) const SLICE_TICKS: u64 = 2;
 /// How the last execution of some code went, as a guess at the next.
 #[derive(Default)]
 pub(super) struct Pace {
-    lingers: AtomicBool,
+    blocks: AtomicBool,
     computes: AtomicBool,
 }
 
 impl Pace {
-    pub(super) fn lingers(&self) -> bool {
-        self.lingers.load(Relaxed)
+    pub(super) fn blocks(&self) -> bool {
+        self.blocks.load(Relaxed)
     }
 
-    fn record(&self, lingers: bool, computes: bool) {
-        for (flag, value) in [(&self.lingers, lingers), (&self.computes, computes)] {
+    pub(super) fn computes(&self) -> bool {
+        self.computes.load(Relaxed)
+    }
+
+    fn record(&self, blocks: bool, computes: bool) {
+        for (flag, value) in [(&self.blocks, blocks), (&self.computes, computes)] {
             // Reading first keeps the cache line shared between cores.
             if flag.load(Relaxed) != value {
                 flag.store(value, Relaxed);
@@ -61,7 +62,7 @@ type Job = Box<dyn FnOnce() + Send>;
 pub(super) struct Scheduler {
     ticker: Ticker,
     /// One for each low-priority thread.
-    processors: Arc<Turns>,
+    processors: Arc<FairSemaphore>,
     threads: OnceLock<mpsc::Sender<Job>>,
 }
 
@@ -84,51 +85,49 @@ impl Scheduler {
     pub(super) fn start() -> Result<Self> {
         let ticker = Ticker::start()
             .map_err(|error| ErrorCode::Unavailable.because(format!("the host could not start a thread: {error}")))?;
-        Ok(Self { ticker, processors: Turns::new(cores()), threads: OnceLock::new() })
+        Ok(Self { ticker, processors: FairSemaphore::new(os::cores()), threads: OnceLock::new() })
     }
 
     pub(super) fn interrupt_guests_of(&self, engine: Engine) {
         self.ticker.add(engine);
     }
 
-    /// Whether more guests are computing than there are processors.
-    pub(super) fn is_busy(&self) -> bool {
-        self.processors.is_wanted()
-    }
-
-    /// Runs `work` to its end, or gives `None` once its time is up.
+    /// Runs `work` to its end, or until it has had `limit` of time.
     pub(super) async fn run<T: Send + 'static>(
         &self,
         work: BoxFuture<'static, T>,
-        time: &TimeLimit,
+        permit: &Arc<Permit>,
+        limit: Millis,
         pace: &Pace,
-        tenant: &Tenant,
-    ) -> Option<T> {
+    ) -> Result<T, StepError> {
         let mut task = Task { work, cpu: Duration::ZERO };
-        if !pace.computes.load(Relaxed) {
+        if !pace.computes() {
             let ended = tokio::select! {
                 biased;
-                ended = self.run_here(&mut task, pace, tenant) => ended,
-                () = time.expiry() => return None,
+                ended = self.run_here(&mut task, pace, permit) => ended,
+                late = permit.expiry(limit) => return Err(late),
             };
-            if ended.is_some() {
-                return ended;
+            if let Some(ended) = ended {
+                return Ok(ended);
             }
             pace.record(true, true);
         }
-        let (ended, cpu) = Box::pin(self.run_aside(task, time, tenant)).await;
+        let (ended, cpu) = Box::pin(self.run_aside(task, permit, limit)).await;
         pace.record(true, cpu >= TICK);
         ended
     }
 
-    /// Polls the task in place until it ends, or has computed too long for that.
-    async fn run_here<T>(&self, task: &mut Task<T>, pace: &Pace, tenant: &Tenant) -> Option<T> {
+    /// Polls the task in place until it ends, has computed too long for that, or has to wait for memory.
+    async fn run_here<T>(&self, task: &mut Task<T>, pace: &Pace, permit: &Permit) -> Option<T> {
         let mut waited = false;
         poll_fn(|context| {
+            if waited && !permit.may_go_on() {
+                return Poll::Ready(None);
+            }
             let (_ticking, began) = (self.ticker.keep_ticking(), Instant::now());
             // By the wall clock, a quick step that a neighbour kept off its core would be sent to queue behind that
             // neighbour. The thread's own clock costs a system call, which only tenants' steps are worth.
-            let cpu_before = tenant.is_some().then(os::thread_cpu);
+            let cpu_before = permit.flow.tenant.is_some().then(os::thread_cpu);
             let poll = task.work.poll_unpin(context);
             if poll.is_pending() {
                 task.cpu +=
@@ -147,35 +146,46 @@ impl Scheduler {
     async fn run_aside<T: Send + 'static>(
         &self,
         mut task: Task<T>,
-        time: &TimeLimit,
-        tenant: &Tenant,
-    ) -> (Option<T>, Duration) {
+        permit: &Arc<Permit>,
+        limit: Millis,
+    ) -> (Result<T, StepError>, Duration) {
         let woken = Arc::new(Woken::default());
         woken.0.notify_one();
-        while !time.is_up(task.cpu) {
-            let ready = async {
-                woken.0.notified().await;
-                self.processors.take(tenant, task.cpu).await
-            };
-            let turn = tokio::select! {
-                turn = ready => turn,
-                () = time.expiry() => break,
-            };
-            let stint = Stint { turn, woken: woken.clone(), time: time.clone(), _ticking: self.ticker.keep_ticking() };
-            let (sender, back) = oneshot::channel();
-            let runtime = Handle::current();
-            self.send(Box::new(move || {
-                let _timers_and_sockets = runtime.enter();
-                let poll = stint.poll(&mut task, || sender.is_closed());
-                let _ = sender.send((task, poll));
-            }));
+        loop {
+            if permit.is_out_of_time(limit) || woken.0.notified().now_or_never().is_none() {
+                permit.leave_core();
+                tokio::select! {
+                    biased;
+                    late = permit.expiry(limit) => return (Err(late), task.cpu),
+                    () = woken.0.notified() => {}
+                }
+            }
+            permit.wait_for_memory().await;
             let poll;
-            (task, poll) = back.await.expect("polling a guest does not panic");
+            (task, poll) = permit.off_the_clock(self.run_stint(task, permit, limit, &woken)).await;
             if let Poll::Ready(ended) = poll {
-                return (Some(ended), task.cpu);
+                return (Ok(ended), task.cpu);
             }
         }
-        (None, task.cpu)
+    }
+
+    async fn run_stint<T: Send + 'static>(
+        &self,
+        mut task: Task<T>,
+        permit: &Arc<Permit>,
+        limit: Millis,
+        woken: &Arc<Woken>,
+    ) -> (Task<T>, Poll<T>) {
+        let turn = self.processors.take(&permit.flow, task.cpu.as_micros() as u64).await;
+        let (woken, permit, _ticking) = (woken.clone(), permit.clone(), self.ticker.keep_ticking());
+        let (stint, runtime, (sender, back)) =
+            (Stint { turn, woken, permit, limit, _ticking }, Handle::current(), oneshot::channel());
+        self.send(Box::new(move || {
+            let _timers_and_sockets = runtime.enter();
+            let poll = stint.poll(&mut task, || sender.is_closed());
+            let _ = sender.send((task, poll));
+        }));
+        back.await.expect("polling a guest does not panic")
     }
 
     fn send(&self, job: Job) {
@@ -190,7 +200,8 @@ impl Scheduler {
 struct Stint {
     turn: Turn,
     woken: Arc<Woken>,
-    time: TimeLimit,
+    permit: Arc<Permit>,
+    limit: Millis,
     _ticking: Ticking,
 }
 
@@ -201,8 +212,11 @@ impl Stint {
         while !abandoned() {
             let began = os::thread_cpu();
             let poll = task.work.poll_unpin(&mut Context::from_waker(&waker));
-            task.cpu += os::thread_cpu().saturating_sub(began);
-            let stop = poll.is_ready() || self.turn.is_wanted() || self.time.is_up(task.cpu);
+            let cpu = os::thread_cpu().saturating_sub(began);
+            task.cpu += cpu;
+            self.permit.charge(cpu, task.cpu);
+            let has_to_make_way = self.turn.is_wanted() || self.permit.is_out_of_time(self.limit);
+            let stop = poll.is_ready() || has_to_make_way || !self.permit.may_go_on();
             if stop || self.woken.0.notified().now_or_never().is_none() {
                 return poll;
             }
@@ -214,7 +228,7 @@ impl Stint {
 fn start_threads() -> mpsc::Sender<Job> {
     let (sender, jobs) = mpsc::channel::<Job>();
     let jobs = Arc::new(Mutex::new(jobs));
-    for jobs in std::iter::repeat_n(jobs, cores()) {
+    for jobs in std::iter::repeat_n(jobs, os::cores()) {
         let _ = thread::Builder::new().name("wasmstep-guest".into()).spawn(move || {
             os::lower_priority();
             for job in std::iter::from_fn(|| jobs.lock().recv().ok()) {
@@ -223,8 +237,4 @@ fn start_threads() -> mpsc::Sender<Job> {
         });
     }
     sender
-}
-
-pub(super) fn cores() -> usize {
-    thread::available_parallelism().map_or(1, usize::from)
 }

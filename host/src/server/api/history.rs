@@ -19,7 +19,7 @@ use crate::server::access::{Caller, READ};
 use crate::server::reply::Reply;
 use crate::server::request::{Path, Query};
 use crate::server::route::Route;
-use crate::{Error, ErrorCode, Event, Filter, Json, Result, Run, Status, StepFilter, StepRecord};
+use crate::{ErrorCode, Event, Filter, Json, Result, Run, Status, StepFilter, StepRecord};
 
 const USUAL_PAGE: usize = 50;
 const LARGEST_PAGE: usize = 1000;
@@ -77,14 +77,10 @@ fn page_size(limit: Option<NonZeroU32>) -> usize {
 async fn list(State(app): State<App>, caller: Caller, Query(which): Query<WhichRuns>) -> Result<Reply<RunList>> {
     let WhichRuns { workflow, status, tenant, waiting, limit, after, steps } = which;
     let (waiting, limit) = (waiting.unwrap_or(false), page_size(limit));
-    let page = app.host.list(&Filter { workflow, status, tenant, waiting, after, limit, ..Filter::default() }).await?;
-    let mut runs = Vec::with_capacity(page.runs.len());
-    for run in page.runs {
-        match if steps == Some(true) { app.host.get(&run.run_id).steps(true).await } else { Ok(run) } {
-            Err(Error { code: ErrorCode::NotFound, .. }) => {}
-            run => runs.push(caller.run(run?)),
-        }
-    }
+    let filter = Filter { workflow, status, tenant, waiting, after, limit, ..Filter::default() };
+    let page =
+        if steps == Some(true) { app.host.list_with_steps(&filter).await } else { app.host.list(&filter).await }?;
+    let runs = page.runs.into_iter().map(|run| caller.run(run)).collect();
     Ok(Reply(RunList { runs, next: page.next.map(|next| next.to_string()) }))
 }
 
@@ -121,8 +117,8 @@ async fn steps(
     Path(run): Path<String>,
     Query(WhichSteps { under, node, status, limit, after }): Query<WhichSteps>,
 ) -> Result<Reply<StepList>> {
-    let run = caller.run(app.host.get(&run).steps(true).await?);
-    let page = run.step_page(&StepFilter { under, node, status, after, limit: page_size(limit) });
+    let mut page = app.host.steps(&run, &StepFilter { under, node, status, after, limit: page_size(limit) }).await?;
+    page.steps.values_mut().for_each(|step| caller.step(step));
     Ok(Reply(StepList { steps: page.steps, next: page.next.map(|next| next.to_string()), counts: page.counts }))
 }
 

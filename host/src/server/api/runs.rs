@@ -79,7 +79,8 @@ impl Wanted {
     where
         Call<'h, Kind>: IntoFuture<Output = Result<Run>, IntoFuture = BoxFuture<'h, Result<Run>>>,
     {
-        let run = call.wait(self.wait.unwrap_or_default().0).steps(self.steps.unwrap_or(false)).attentive().await?;
+        let run =
+            call.wait(self.wait.unwrap_or_default().0).steps(self.steps.unwrap_or(false)).driving_inline().await?;
         Ok((status_of_run(run.status), Reply(caller.run(run))).into_response())
     }
 }

@@ -30,7 +30,7 @@ const HEALTHY_READ: Duration = Duration::from_secs(3);
 pub(super) fn routes() -> Vec<Route> {
     vec![
         Route::new(Method::GET, "/healthz", Need::Nothing, health)
-            .named("getHealth", "Says whether the server can reach its store.")
+            .named("getHealth", "Says whether the server can read and write its store.")
             .replies::<Done>(200, "It can.")
             .refuses([StoreFailed]),
         Route::new(Method::GET, "/openapi.json", Need::Nothing, description)
@@ -55,8 +55,8 @@ pub(super) fn routes() -> Vec<Route> {
 }
 
 async fn health(State(app): State<App>) -> Result<Reply<Done>> {
-    let read = tokio::time::timeout(HEALTHY_READ, app.host.store().get("health")).await;
-    read.unwrap_or_else(|_| Err(StoreFailed.because("the store does not answer"))).map(|_| DONE).map_err(discreet)
+    let read = tokio::time::timeout(HEALTHY_READ, app.host.check_store()).await;
+    read.unwrap_or_else(|_| Err(StoreFailed.because("the store does not answer"))).map(|()| DONE).map_err(discreet)
 }
 
 async fn description() -> Reply<&'static Value> {

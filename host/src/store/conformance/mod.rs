@@ -132,6 +132,7 @@ pub(super) fn segment(run: &str, number: u32) -> Commit {
         waiting: false,
         wake_at: None,
         queue: None,
+        timer_at: None,
         blocked: None,
         retried_by: None,
         nonce: u64::MAX - 1,

@@ -60,12 +60,18 @@ pub(super) async fn rescheduling_changes_nothing_else(Bench { a, b }: &Bench) ->
     let (run, before) = (take(&**a, "r").await?, b.read("r", 0).await?.expect("the run was written"));
     let blocked = Blocked { code: ErrorCode::StoreFailed, message: "any \0 \"text\"".into(), since: 5 };
     for (queue, wake_at, blocked) in [(Some("other"), Some(20), Some(blocked)), (None, None, None)] {
-        let row = Row { queue: queue.map(Into::into), wake_at, blocked, ..before.row.clone() };
+        let row =
+            Row { queue: queue.map(Into::into), wake_at, timer_at: wake_at.map(|_| 50), blocked, ..before.row.clone() };
         a.reschedule(&Row { status: Status::Failed, waiting: true, updated_at: 9, ..row.clone() }).await?;
-        assert_eq!(b.read("r", 0).await?, Some(StoredRun { row, ..before.clone() }), "only three fields change");
+        assert_eq!(b.read("r", 0).await?, Some(StoredRun { row, ..before.clone() }), "only four fields change");
         assert_eq!(queues(&**b, 99).await?, queue.unwrap_or_default(), "the run is in its new queue only");
     }
-    write(&**a, waking("r", 1, None)).await?;
+    let mut timed = waking("r", 1, Some(10));
+    timed.row.timer_at = Some(50);
+    write(&**a, timed).await?;
+    assert!(b.due_while_queued(50, 9).await?.is_empty(), "the timer of a run with an owner is not due");
     a.release(&run).await;
+    let due = (b.due_while_queued(49, 9).await?, b.due_while_queued(50, 9).await?);
+    assert_eq!(due, (vec![], vec![run]), "a queued run's timer is due at its time, and not before");
     Ok(())
 }

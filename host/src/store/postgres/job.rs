@@ -132,6 +132,7 @@ impl Job {
             .with(commit.map(|commit| commit.is_snapshot))
             .with(commit.map(Commit::is_inline))
             .with(commit.into_iter().flat_map(|commit| &commit.pages).map(page).collect::<Vec<_>>())
+            .with(row.and_then(|row| row.timer_at).map(bigint))
     }
 }
 

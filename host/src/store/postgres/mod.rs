@@ -320,6 +320,12 @@ impl Store for PostgresStore {
         self.names(query, &[&queue, &bigint(until), &bigint(limit as u64)]).await
     }
 
+    async fn due_while_queued(&self, until: Millis, limit: usize) -> Result<Vec<Arc<str>>> {
+        let query = "SELECT id FROM runs WHERE timer_at <= $1 AND (SELECT host FROM claims WHERE run = id) IS NULL
+                     ORDER BY timer_at, position LIMIT $2";
+        self.names(query, &[&bigint(until), &bigint(limit as u64)]).await
+    }
+
     async fn blob(&self, name: Digest) -> Result<Option<Bytes>> {
         Ok(self.values("SELECT bytes FROM blobs WHERE name = $1", &[&name.0.to_vec()]).await?.pop())
     }

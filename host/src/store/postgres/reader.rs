@@ -13,7 +13,7 @@ macro_rules! select_row {
     ($rest:literal) => {
         concat!(
             "SELECT position, id, workflow, version, tenant, status, waiting, wake_at, queue, blocked, retried_by,
-               nonce, started_at, updated_at",
+               nonce, started_at, updated_at, timer_at",
             $rest
         )
     };
@@ -34,6 +34,7 @@ fn row(found: &Found) -> Result<Row> {
         nonce: column::<i64>(found, 11)? as u64,
         started_at: column::<i64>(found, 12)? as Millis,
         updated_at: column::<i64>(found, 13)? as Millis,
+        timer_at: column::<Option<i64>>(found, 14)?.map(|at| at as Millis),
     })
 }
 
@@ -48,8 +49,8 @@ pub(super) async fn run(database: &Database, id: &str, from: u32) -> Result<Opti
          FROM runs WHERE id = $1"
     );
     let Some(found) = &database.query(query, &[&id, &i64::from(from)]).await?.pop() else { return Ok(None) };
-    let (length, snapshot_number) = (column::<i32>(found, 14)? as u32, column::<i32>(found, 15)? as u32);
-    let segments = column::<Option<&[u8]>>(found, 16)?.into_iter().chain(column::<Vec<&[u8]>>(found, 17)?);
+    let (length, snapshot_number) = (column::<i32>(found, 15)? as u32, column::<i32>(found, 16)? as u32);
+    let segments = column::<Option<&[u8]>>(found, 17)?.into_iter().chain(column::<Vec<&[u8]>>(found, 18)?);
     let segments = Vec::from_iter(segments.map(Bytes::copy_from_slice));
     if segments.len() != length.saturating_sub(from.max(snapshot_number)) as usize {
         return Err(damaged(format!("a part of the journal of run {id} is missing")));

@@ -19,6 +19,7 @@ CREATE TABLE runs (
   waiting    INTEGER NOT NULL,
   wake_at    INTEGER,
   queue      TEXT,
+  timer_at   INTEGER,
   blocked    TEXT,
   retried_by TEXT,
   nonce      INTEGER NOT NULL,
@@ -35,6 +36,7 @@ CREATE INDEX runs_by_status ON runs (status);
 CREATE INDEX runs_by_workflow ON runs (workflow, status);
 CREATE INDEX runs_by_tenant ON runs (tenant, status) WHERE tenant IS NOT NULL;
 CREATE INDEX runs_by_queue ON runs (queue, wake_at) WHERE queue IS NOT NULL;
+CREATE INDEX runs_by_timer ON runs (timer_at) WHERE timer_at IS NOT NULL;
 
 -- The key is the run's position times 2^28, plus the segment's number counted from the last snapshot.
 CREATE TABLE segments (key INTEGER PRIMARY KEY, bytes BLOB NOT NULL) STRICT;

@@ -253,7 +253,11 @@ impl Store for SqliteStore {
 
     async fn due(&self, queue: &str, until: Millis, limit: usize) -> Result<Vec<Arc<str>>> {
         let (file, queue) = (self.file.clone(), queue.to_owned());
-        self.read_aside(move |db| reader::due(db, &queue, until, limit, |run| !file.locks.is_claimed(run))).await
+        self.read_aside(move |db| reader::due(db, Some(&queue), until, limit, |run| !file.locks.is_claimed(run))).await
+    }
+
+    async fn due_while_queued(&self, until: Millis, limit: usize) -> Result<Vec<Arc<str>>> {
+        self.file.read(|db| reader::due(db, None, until, limit, |run| !self.file.locks.is_claimed(run)))
     }
 
     async fn blob(&self, name: Digest) -> Result<Option<Bytes>> {

@@ -17,7 +17,7 @@ macro_rules! select_row {
     ($rest:literal) => {
         concat!(
             "SELECT position, id, workflow, version, tenant, status, waiting, wake_at, queue, blocked, retried_by,
-               nonce, started_at, updated_at",
+               nonce, started_at, updated_at, timer_at",
             $rest
         )
     };
@@ -40,6 +40,7 @@ fn row(found: &rusqlite::Row<'_>) -> Result<(i64, Row)> {
         nonce: found.get::<_, i64>(11)? as u64,
         started_at: found.get::<_, i64>(12)? as Millis,
         updated_at: found.get::<_, i64>(13)? as Millis,
+        timer_at: found.get::<_, Option<i64>>(14)?.map(|at| at as Millis),
     };
     Ok((found.get(0)?, row))
 }
@@ -55,8 +56,8 @@ pub(super) fn run(db: &Connection, id: &str, from: u32) -> Result<Option<StoredR
     // While this statement is open, the one below sees the same moment.
     let mut rows = query.query(params![id, from])?;
     let Some(found) = rows.next()? else { return Ok(None) };
-    let ((position, row), length, snapshot_number): (_, u32, u32) = (row(found)?, found.get(14)?, found.get(15)?);
-    let mut segments = Vec::from_iter(found.get::<_, Option<Vec<u8>>>(16)?.map(Bytes::from));
+    let ((position, row), length, snapshot_number): (_, u32, u32) = (row(found)?, found.get(15)?, found.get(16)?);
+    let mut segments = Vec::from_iter(found.get::<_, Option<Vec<u8>>>(17)?.map(Bytes::from));
     let first = from.max(snapshot_number);
     let wanted = length.saturating_sub(first) as usize;
     if segments.len() < wanted {
@@ -161,15 +162,18 @@ pub(super) fn queues(db: &Connection, until: Millis) -> Result<Vec<Arc<str>>> {
     query.query_map([bigint(until)], |found| found.get(0))?.collect()
 }
 
+/// With no queue, by `timer_at`.
 pub(super) fn due(
     db: &Connection,
-    queue: &str,
+    queue: Option<&str>,
     until: Millis,
     limit: usize,
     is_free: impl Fn(&str) -> bool,
 ) -> Result<Vec<Arc<str>>> {
-    let mut query =
-        db.prepare_cached("SELECT id FROM runs WHERE queue = ? AND wake_at <= ? ORDER BY wake_at, position")?;
+    let mut query = db.prepare_cached(match queue {
+        Some(_) => "SELECT id FROM runs WHERE queue = ?1 AND wake_at <= ?2 ORDER BY wake_at, position",
+        None => "SELECT id FROM runs WHERE timer_at <= ?2 ORDER BY timer_at, position",
+    })?;
     let runs = query.query_map(params![queue, bigint(until)], |found| found.get::<_, Arc<str>>(0))?;
     runs.filter(|run| run.as_ref().map_or(true, |run| is_free(run))).take(limit).collect()
 }

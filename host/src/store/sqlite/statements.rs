@@ -79,10 +79,10 @@ fn insert_row(db: &Connection, commit @ Commit { row, .. }: &Commit) -> Result<i
     // While no deleted run is being erased the position is null, for which SQLite takes the next.
     let mut insert = db.prepare_cached(
         "INSERT INTO runs (position, id, workflow, version, tenant, status, waiting, wake_at, queue, blocked, retried_by,
-                           nonce, started_at, updated_at, length, snapshot_number, snapshot)
+                           nonce, started_at, updated_at, timer_at, length, snapshot_number, snapshot)
          VALUES ((SELECT max(position, (SELECT coalesce(max(position), 0) FROM runs)) + 1
                   FROM deleted_runs ORDER BY position DESC LIMIT 1),
-                 ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1, 0, ?)",
+                 ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1, 0, ?)",
     )?;
     insert.insert(params![
         row.run,
@@ -98,6 +98,7 @@ fn insert_row(db: &Connection, commit @ Commit { row, .. }: &Commit) -> Result<i
         row.nonce as i64,
         bigint(row.started_at),
         bigint(row.updated_at),
+        row.timer_at.map(bigint),
         commit.is_inline().then_some(&commit.segment[..]),
     ])
 }
@@ -110,7 +111,7 @@ fn update_row(db: &Connection, commit @ Commit { row, .. }: &Commit, found: &Fou
         db.prepare_cached("DELETE FROM segments WHERE key >= ? AND key < ?")?.execute(keys)?;
     }
     let mut update = db.prepare_cached(
-        "UPDATE runs SET status = ?, waiting = ?, wake_at = ?, queue = ?, blocked = ?, updated_at = ?,
+        "UPDATE runs SET status = ?, waiting = ?, wake_at = ?, queue = ?, blocked = ?, updated_at = ?, timer_at = ?,
            length = length + 1, snapshot_number = ?, snapshot = iif(?, ?, snapshot)
          WHERE position = ?",
     )?;
@@ -121,6 +122,7 @@ fn update_row(db: &Connection, commit @ Commit { row, .. }: &Commit, found: &Fou
         row.queue,
         row.blocked_json(),
         bigint(row.updated_at),
+        row.timer_at.map(bigint),
         snapshot_number,
         commit.is_snapshot,
         commit.is_inline().then_some(&commit.segment[..]),
@@ -130,8 +132,11 @@ fn update_row(db: &Connection, commit @ Commit { row, .. }: &Commit, found: &Fou
 }
 
 pub(super) fn reschedule(db: &Connection, row: &Row) -> Result<()> {
-    let mut update = db.prepare_cached("UPDATE runs SET wake_at = ?, queue = ?, blocked = ? WHERE id = ?")?;
-    update.execute(params![row.wake_at.map(bigint), row.queue, row.blocked_json(), row.run]).map(drop)
+    let mut update =
+        db.prepare_cached("UPDATE runs SET wake_at = ?, queue = ?, timer_at = ?, blocked = ? WHERE id = ?")?;
+    update
+        .execute(params![row.wake_at.map(bigint), row.queue, row.timer_at.map(bigint), row.blocked_json(), row.run])
+        .map(drop)
 }
 
 fn store_version(db: &Connection, workflow: &Workflow) -> Result<()> {

@@ -11,8 +11,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use rule::Grant;
 pub use rule::HttpRule;
+pub(crate) use rule::{Grant, Rate};
 pub(crate) use target::Target;
 pub(crate) use template::Template;
 

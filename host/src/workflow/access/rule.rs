@@ -96,6 +96,10 @@ impl HttpRule {
     }
 
     /// Whether it is for this URL, whatever the method.
+    pub(crate) fn rate(&self) -> Option<&Rate> {
+        self.rate.as_ref()
+    }
+
     pub(crate) fn holds(&self, target: &Target) -> bool {
         self.prefix.surely_holds(target)
     }

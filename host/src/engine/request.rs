@@ -6,41 +6,36 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use crate::run::{Start, WaitChoice};
+use crate::format::{Prior, Start};
+use crate::run::WaitChoice;
 use crate::step::Report;
 use crate::{Json, Result, Run, Workflow};
 
 #[derive(Clone)]
-pub(crate) enum Order {
+pub(crate) enum Request {
     Start(Arc<NewRun>),
     Change(Amendment),
     /// Drive the run, if nobody does.
     Drive,
-    /// Carry out the amendment in the letter with this key, unless that has been done.
-    Letter(String),
-}
-
-impl Order {
-    /// Whether the steps that it leads to may as well run on another host.
-    pub(super) fn can_be_left(&self) -> bool {
-        matches!(self, Self::Start(_) | Self::Change(Amendment::Answer { .. } | Amendment::Signal { .. }))
-    }
+    /// Carry out the forwarded amendment with this key, unless that has been done.
+    Forwarded(String),
 }
 
 pub(crate) struct NewRun {
     pub(crate) workflow: Workflow,
     pub(crate) start: Start,
+    pub(crate) prior: Option<Prior>,
     /// Whether the host made the run's id up, so that no run can have it yet.
     pub(crate) has_new_id: bool,
     /// Why its input is refused, unless this only repeats a start that an earlier version took.
     pub(crate) misfit: Option<crate::Error>,
 }
 
-/// An order that can travel to another host.
+/// A request that can travel to another host.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Amendment {
     Answer { wait: WaitChoice, answer: Json, by: Arc<str> },
-    Signal { name: Arc<str>, data: Json, by: Arc<str> },
+    Signal { name: Arc<str>, data: Json, by: Arc<str>, id: Option<String> },
     Cancel,
 }
 
@@ -53,27 +48,31 @@ pub(super) fn has_passed(deadline: Deadline) -> bool {
 
 pub(super) struct Caller {
     pub(super) deadline: Deadline,
-    pub(super) reply: oneshot::Sender<Verdict>,
+    pub(super) reply: oneshot::Sender<Reply>,
 }
 
 impl Caller {
-    pub(super) fn tell(self, verdict: Verdict) {
+    pub(super) fn nobody() -> Self {
+        Self { deadline: Some(Instant::now()), reply: oneshot::channel().0 }
+    }
+
+    pub(super) fn tell(self, reply: Reply) {
         // A caller that has gone needs no reply.
-        let _ = self.reply.send(verdict);
+        let _ = self.reply.send(reply);
     }
 }
 
-pub(super) enum Verdict {
+pub(super) enum Reply {
     /// What this says is on disk.
     Done(Result<Box<Run>>),
-    /// Another host owns the run.
+    /// Another host owns the run, or its driver here cannot write.
     Elsewhere,
     /// The driver was just leaving, and did nothing.
     Again,
 }
 
 pub(super) enum Message {
-    Order(Order, Caller),
+    Request(Request, Caller),
     Report(Report),
     /// Start nothing more, and leave once the steps under way have ended, or else at this time.
     Halt(Instant),

@@ -4,12 +4,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Status;
-use super::handoff::Handed;
-use crate::{Failure, Millis, Request, Tokens};
+use crate::{Failure, Millis, Request, Status, Tokens};
 
 /// Stands for text that may hold the link to a wait, before those who may not answer it.
-pub(super) const HIDDEN: &str = "(hidden: it may hold the link that answers a wait)";
+pub(crate) const HIDDEN: &str = "(hidden: it may hold the link that answers a wait)";
 
 /// One thing that happened in a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -24,7 +22,7 @@ pub struct Event {
     /// The path of the step that it happened to, unless it happened to the whole run.
     pub step: Option<Arc<str>>,
     #[serde(skip)]
-    pub(super) knows_link: bool,
+    pub(crate) knows_link: bool,
 }
 
 /// The kinds of [`Event`].
@@ -137,11 +135,4 @@ impl Event {
             _ => {}
         }
     }
-}
-
-/// An event with the value that goes with it: a node's input or output, a wait's payload, or a `foreach`'s list.
-#[derive(Debug)]
-pub(crate) struct Happening {
-    pub(crate) event: Event,
-    pub(super) value: Option<Handed>,
 }

@@ -1,12 +1,6 @@
-//! Two small tables by key that stay bounded however many keys pass through.
-
-use std::collections::HashMap;
-use std::hash::Hash;
-use std::sync::{Arc, Weak};
+//! A cache that is bounded by the weight of its values.
 
 use hashlink::LruCache;
-use parking_lot::Mutex;
-use tokio::sync::OwnedMutexGuard;
 
 use crate::Digest;
 
@@ -17,12 +11,15 @@ pub(crate) struct Lru<T> {
     capacity: usize,
 }
 
-impl<T: Clone> Lru<T> {
+impl<T> Lru<T> {
     pub(crate) fn new(capacity: usize) -> Self {
         Self { values: LruCache::new_unbounded(), weight: 0, capacity }
     }
 
-    pub(crate) fn get(&mut self, key: &Digest) -> Option<T> {
+    pub(crate) fn get(&mut self, key: &Digest) -> Option<T>
+    where
+        T: Clone,
+    {
         self.values.get(key).map(|(value, _)| value.clone())
     }
 
@@ -30,6 +27,14 @@ impl<T: Clone> Lru<T> {
         let keys: Vec<_> = self.values.iter().filter(|(_, (value, _))| goes(value)).map(|(key, _)| *key).collect();
         let removed = keys.iter().filter_map(|key| self.values.remove(key));
         removed.inspect(|(_, weight)| self.weight -= weight).map(|(value, _)| value).collect()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.values.is_empty()
+    }
+
+    pub(crate) fn remove(&mut self, key: &Digest) -> Option<T> {
+        self.values.remove(key).inspect(|(_, weight)| self.weight -= weight).map(|(value, _)| value)
     }
 
     /// Returns what had to make room.
@@ -47,31 +52,6 @@ impl<T: Clone> Lru<T> {
             evicted.push(value);
         }
         evicted
-    }
-}
-
-/// A first-come, first-served lock for each key.
-pub(crate) struct Locks<K>(Mutex<HashMap<K, Weak<tokio::sync::Mutex<()>>>>);
-
-impl<K> Default for Locks<K> {
-    fn default() -> Self {
-        Self(Mutex::default())
-    }
-}
-
-impl<K: Hash + Eq> Locks<K> {
-    pub(crate) async fn lock(&self, key: K) -> OwnedMutexGuard<()> {
-        let lock = {
-            let mut locks = self.0.lock();
-            if locks.len() == locks.capacity() {
-                locks.retain(|_, lock| lock.strong_count() > 0);
-            }
-            let known = locks.entry(key).or_default();
-            let lock = known.upgrade().unwrap_or_default();
-            *known = Arc::downgrade(&lock);
-            lock
-        };
-        lock.lock_owned().await
     }
 }
 

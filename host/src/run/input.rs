@@ -1,18 +1,10 @@
 //! What one node hands to the next.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
+use crate::format::NodeInput;
 use crate::json::JsonKind;
 use crate::{Failure, Json};
-
-/// A node's input. Its two layers are joined only when someone looks, and a sealed step sees only the top.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Handed {
-    top: Json,
-    under: Option<Json>,
-    /// What a sealed step gets in place of `top`, where that quotes an input with both its layers.
-    sealed: Option<Json>,
-}
 
 #[derive(Serialize)]
 struct Message<'a> {
@@ -20,12 +12,12 @@ struct Message<'a> {
 }
 
 #[derive(Serialize)]
-struct Mend<'a> {
+struct Handled<'a> {
     error: &'a Failure,
     input: &'a Json,
 }
 
-impl Handed {
+impl NodeInput {
     pub(crate) fn bare(value: Json) -> Self {
         Self { top: value, under: None, sealed: None }
     }
@@ -41,7 +33,7 @@ impl Handed {
 
     /// What an `onError` gets, where this was the input of the node that failed.
     pub(super) fn with_error(&self, error: &Failure) -> Self {
-        let quote = |input: &Json| Json::of(&Mend { error, input });
+        let quote = |input: &Json| Json::of(&Handled { error, input });
         let sealed = self.sealed.as_ref().or(self.under.as_ref().and(Some(&self.top)));
         Self { sealed: sealed.map(quote), ..Self::bare(quote(&self.value())) }
     }
@@ -55,7 +47,7 @@ impl Handed {
         *self = Self::bare(self.sealed.take().unwrap_or_else(|| self.top.clone()));
     }
 
-    /// One member of [`Handed::value`], without joining the layers.
+    /// One member of [`NodeInput::value`], without joining the layers.
     pub(crate) fn get(&self, key: &str) -> Option<Json> {
         self.top.get(key).or_else(|| self.under.as_ref()?.get(key))
     }

@@ -12,9 +12,9 @@ use tokio::sync::oneshot::Receiver;
 use tokio::sync::oneshot::error::TryRecvError;
 
 /// A driver that has yet to end. It gets a task of its own when this is dropped.
-pub(super) struct Escort(Option<BoxFuture<'static, ()>>);
+pub(super) struct InlineDriver(Option<BoxFuture<'static, ()>>);
 
-impl Escort {
+impl InlineDriver {
     pub(super) fn new(driver: BoxFuture<'static, ()>) -> Self {
         Self(Some(driver))
     }
@@ -33,7 +33,7 @@ impl Escort {
     }
 }
 
-impl Drop for Escort {
+impl Drop for InlineDriver {
     fn drop(&mut self) {
         if let (Some(driver), Ok(runtime)) = (self.0.take(), Handle::try_current()) {
             runtime.spawn(driver);

@@ -1,40 +1,90 @@
-//! All that a run's steps need from outside its journal: code, secrets and native steps.
+//! All that a run's steps need from outside its journal: code, secrets, native steps and their turn.
 
+use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use parking_lot::RwLock;
 
-use super::Engine;
+use super::runs::RunChunks;
 use super::tenancy::Tenancy;
+use super::{Engine, Native};
+use crate::admission::{Applicant, Flow};
+use crate::model::value::Chunks;
+use crate::rehearsal::Rehearsal;
 use crate::run::Machine;
-use crate::sandbox::Blobs;
+use crate::sandbox::{Blobs, Sandbox};
+use crate::store::{Store, read_blob};
+use crate::tenant::Tenants;
 use crate::workflow::access::{SecretName, Secrets, Template};
 use crate::workflow::plan::{Action, Plan, Step};
-use crate::{Digest, Error, ErrorCode, Result, Workflow};
+use crate::{Digest, Error, ErrorCode, Millis, Result, Workflow, clock};
 
-/// Shared by the tasks of one run.
-pub(crate) struct Setting {
-    pub(super) engine: Arc<Engine>,
+/// What a host has for the steps of all its runs.
+pub(crate) struct Environment {
+    pub(crate) store: Arc<dyn Store>,
+    pub(crate) sandbox: Sandbox,
+    pub(crate) tenants: Arc<Tenants>,
+    pub(crate) natives: RwLock<HashMap<String, Native>>,
+    pub(crate) secrets: Arc<HashMap<String, String>>,
+    pub(crate) public_url: String,
+    pub(crate) rehearsal: Option<Arc<dyn Rehearsal>>,
+    /// Whether the host is shutting down.
+    pub(crate) is_closed: AtomicBool,
+}
+
+/// Carries out the tasks of one run.
+pub(crate) struct Executor {
+    pub(super) environment: Arc<Environment>,
     pub(super) plan: Arc<Plan>,
     /// For a run that is ahead of the disk, whose code the store may not have yet.
     pub(super) workflow: Option<Workflow>,
     pub(super) secrets: Secrets,
     pub(super) tenancy: Option<Arc<Tenancy>>,
+    pub(super) applicant: Arc<Applicant>,
+    pub(super) chunks: Arc<dyn Chunks>,
 }
 
-impl Setting {
-    pub(super) async fn gather(engine: &Arc<Engine>, machine: &Machine, workflow: Option<Workflow>) -> Result<Self> {
-        Ok(Self { workflow, tenancy: Tenancy::of(engine, machine).await?, ..Self::bare(engine, machine.plan()) })
+impl Environment {
+    /// The time as runs see it.
+    pub(super) fn now(&self) -> Millis {
+        clock::after(clock::now(), self.rehearsal.as_ref().map_or(0, |it| it.skipped()))
     }
 
-    /// For work that belongs to no run.
-    pub(crate) fn bare(engine: &Arc<Engine>, plan: &Arc<Plan>) -> Self {
-        let secrets = match engine.options.rehearsal {
+    pub(super) fn native(&self, name: &str) -> Option<Native> {
+        self.natives.read().get(name).cloned()
+    }
+}
+
+impl Engine {
+    /// An executor for work that belongs to no run.
+    pub(crate) fn executor(&self, plan: &Arc<Plan>) -> Executor {
+        let applicant = Applicant::new(&self.admission, Flow { tenant: None, workflow: plan.id().clone() });
+        Executor::new(&self.environment, plan, &applicant, self.runs.chunks(&Arc::default(), false))
+    }
+}
+
+impl Executor {
+    fn new(environment: &Arc<Environment>, plan: &Arc<Plan>, applicant: &Arc<Applicant>, chunks: RunChunks) -> Self {
+        let secrets = match environment.rehearsal {
             Some(_) => made_up_secrets(plan),
-            None => Secrets { host: engine.options.secrets.clone(), tenant: Arc::default() },
+            None => Secrets { host: environment.secrets.clone(), tenant: Arc::default() },
         };
-        Self { engine: engine.clone(), plan: plan.clone(), workflow: None, secrets, tenancy: None }
+        let (environment, plan, applicant) = (environment.clone(), plan.clone(), applicant.clone());
+        Self { environment, plan, workflow: None, secrets, tenancy: None, applicant, chunks: Arc::new(chunks) }
+    }
+
+    pub(super) async fn for_run(
+        environment: &Arc<Environment>,
+        machine: &Machine,
+        workflow: Option<Workflow>,
+        applicant: &Arc<Applicant>,
+        chunks: RunChunks,
+    ) -> Result<Self> {
+        let tenancy = Tenancy::of(environment, machine).await?;
+        Ok(Self { workflow, tenancy, ..Self::new(environment, machine.plan(), applicant, chunks) })
     }
 
     /// Text with the host's secrets in place.
@@ -65,7 +115,7 @@ impl Setting {
 
     /// Refuses a run that this host could not see through, before anything of it is done.
     pub(super) async fn check(&self, only_undos: bool) -> Result<()> {
-        if self.engine.options.rehearsal.is_some() {
+        if self.environment.rehearsal.is_some() {
             return Ok(());
         }
         let steps = if only_undos { self.plan.undo_steps() } else { self.plan.steps().collect() };
@@ -82,7 +132,7 @@ impl Setting {
                 return Err(self.lacks(missing));
             }
             if let Action::Native(name) = &step.action
-                && self.engine.native(name).is_none()
+                && self.environment.native(name).is_none()
             {
                 let message =
                     format!("workflow {workflow} needs the native step {name}; run it in a program that has it");
@@ -105,11 +155,11 @@ fn made_up_secrets(plan: &Plan) -> Secrets {
 }
 
 #[async_trait]
-impl Blobs for Setting {
+impl Blobs for Executor {
     async fn get(&self, name: Digest) -> Result<Bytes> {
         match self.workflow.as_ref().and_then(|workflow| workflow.blobs().get(&name)) {
             Some(bytes) => Ok(bytes.clone()),
-            None => self.engine.blob(name).await,
+            None => read_blob(&*self.environment.store, name).await,
         }
     }
 }

@@ -9,10 +9,8 @@ use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
 
 use super::event::HIDDEN;
-use super::{EventKind, Happening, Machine, StepKind};
 use crate::json::present;
-use crate::step::Path;
-use crate::{Digest, Error, ErrorCode, Failure, Json, Millis, Tokens};
+use crate::{Blocked, Digest, Error, ErrorCode, Failure, Json, Millis, Tokens};
 
 /// Where a run, or one of its steps, stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
@@ -99,18 +97,30 @@ pub struct Run {
     /// The payload of the oldest open wait.
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
     pub suspend_payload: Option<Json>,
-    /// The open waits, oldest first.
+    /// The oldest 100 of the open waits, oldest first.
     pub waits: Vec<Wait>,
+    /// How many waits are open.
+    #[serde(default)]
+    pub wait_count: u64,
+    /// Why it cannot go on for now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub blocked: Option<Blocked>,
     /// Every node that has begun, by path, where the caller asked for them.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<std::collections::BTreeMap<String, StepRecord>>")]
     pub steps: Option<IndexMap<Arc<str>, StepRecord>>,
+    /// Whether `steps` was asked for and left out, as it would pass 16 MiB. They can be read page by page.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub steps_omitted: bool,
     /// The tenant that it runs for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tenant: Option<Arc<str>>,
     /// The run that it repeats.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retry_of: Option<Arc<str>>,
+    /// The run that repeats it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retried_by: Option<Arc<str>>,
     /// When it began.
     pub started_at: Millis,
     /// When its next timer runs out.
@@ -145,6 +155,9 @@ pub struct Wait {
     /// Whether the payload is an HTTP request that the host will send once it is approved.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub request: bool,
+    /// How its `notify` failed, in which case perhaps nobody knows of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub notify_failed: Option<Failure>,
 }
 
 /// The record of one node in a run.
@@ -182,81 +195,35 @@ pub struct StepRecord {
     /// What an `llm` node used, over all its tries.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tokens: Option<Tokens>,
+    /// Whether it did not run, as a retry took its result from the run before.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reused: bool,
     #[serde(skip)]
-    knows_link: bool,
+    pub(crate) knows_link: bool,
 }
 
 impl Run {
     /// Blanks what `notify` steps were given and gave, for a reader who must not learn the link to a wait.
     pub fn hide_links(&mut self) {
-        for step in self.steps.iter_mut().flat_map(IndexMap::values_mut).filter(|step| step.knows_link) {
-            step.payload = Json::of(HIDDEN);
-            step.output = step.output.take().map(|_| Json::of(HIDDEN));
-            if let Some(error) = &mut step.error {
-                error.message = HIDDEN.into();
-            }
+        self.steps.iter_mut().flat_map(IndexMap::values_mut).for_each(StepRecord::hide_links);
+        self.waits.iter_mut().for_each(Wait::hide_links);
+    }
+}
+
+impl StepRecord {
+    /// As [`Run::hide_links`].
+    pub fn hide_links(&mut self) {
+        if self.knows_link {
+            self.payload = Json::of(HIDDEN);
+            self.output = self.output.take().map(|_| Json::of(HIDDEN));
+            self.error.iter_mut().for_each(|error| error.message = HIDDEN.into());
         }
     }
 }
 
-/// Builds the records of a run's steps from its events.
-#[derive(Default)]
-pub(crate) struct History {
-    pub(super) steps: IndexMap<Path, StepRecord>,
-}
-
-impl History {
-    pub(crate) fn absorb(&mut self, Happening { event, value }: Happening) {
-        let Some(path) = event.step else { return };
-        let value = value.map(|value| value.value());
-        if let EventKind::StepStart { .. } | EventKind::CompositionEnter { .. } = event.kind {
-            let step = StepRecord {
-                status: Status::Running,
-                payload: value.unwrap_or_else(Json::null),
-                output: None,
-                error: None,
-                suspend_payload: None,
-                attempts: (event.kind == EventKind::StepStart { kind: StepKind::Run }).then_some(1),
-                started_at: event.at,
-                suspended_at: None,
-                ended_at: None,
-                answered_by: None,
-                tokens: None,
-                knows_link: event.knows_link,
-            };
-            self.steps.insert(path, step);
-            return;
-        }
-        let Some(step) = self.steps.get_mut(&path) else { return };
-        match event.kind {
-            EventKind::StepEnd { status, error } | EventKind::CompositionExit { status, error, .. } => {
-                (step.status, step.output, step.error) = (status, value, error.map(Box::new));
-                step.ended_at = Some(event.at);
-            }
-            EventKind::StepRetry { attempt, error, .. } => {
-                (step.attempts, step.error) = (Some(attempt + 1), Some(Box::new(error)));
-            }
-            EventKind::WaitOpen { .. } => (step.suspend_payload, step.suspended_at) = (value, Some(event.at)),
-            EventKind::WaitAnswer { answered_by, .. } => {
-                // An answer that a retry takes over comes with the payload that it was for.
-                (step.answered_by, step.suspend_payload) = (Some(answered_by), value.or(step.suspend_payload.take()));
-            }
-            EventKind::LlmTokens(used) => {
-                let total = step.tokens.get_or_insert_default();
-                total.input = total.input.saturating_add(used.input);
-                total.output = total.output.saturating_add(used.output);
-            }
-            _ => {}
-        }
-    }
-
-    /// The whole record of the run that `machine` has reached.
-    pub(crate) fn into_run(mut self, machine: &Machine) -> Run {
-        for (path, step) in &mut self.steps {
-            if step.status == Status::Running && machine.is_suspended(path) {
-                step.status = Status::Suspended;
-            }
-        }
-        Run { steps: Some(self.steps), ..machine.record() }
+impl Wait {
+    /// As [`Run::hide_links`].
+    pub fn hide_links(&mut self) {
+        self.notify_failed.iter_mut().for_each(|error| error.message = HIDDEN.into());
     }
 }

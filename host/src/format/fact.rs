@@ -1,0 +1,87 @@
+//! What happens to a run from outside: all that the machine cannot work out for itself.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::key::StepKey;
+use crate::step::Note;
+use crate::{FailureCode, Json, Millis};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    pub(crate) at: Millis,
+    pub(crate) fact: Fact,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Fact {
+    /// Always the first.
+    Started,
+    /// A task gave its value: a step's output, or that of an expression, a check or a link.
+    Returned {
+        step: StepKey,
+        value: Json,
+    },
+    /// A task failed; for good, unless there is a time to try again.
+    Failed {
+        step: StepKey,
+        code: FailureCode,
+        message: String,
+        retry_at: Option<Millis>,
+    },
+    Suspended {
+        step: StepKey,
+        payload: Json,
+    },
+    NeedsApproval {
+        step: StepKey,
+        request: Json,
+    },
+    Noted {
+        step: StepKey,
+        note: Note,
+    },
+    /// The step's timer ran out.
+    Fired {
+        step: StepKey,
+    },
+    Answered {
+        step: StepKey,
+        answer: Json,
+        by: Arc<str>,
+    },
+    /// A signal joined the queue of its name. `id` is a hash of the one that its sender gave it.
+    Signalled {
+        name: Arc<str>,
+        data: Json,
+        by: Arc<str>,
+        id: Option<[u8; 16]>,
+    },
+    /// The oldest queued signal of that name answered the oldest wait for it, or was dropped for this reason.
+    Delivered {
+        name: Arc<str>,
+        problem: Option<String>,
+    },
+    Cancelled,
+    /// The host left the run's tasks undone on purpose.
+    Paused,
+    /// A host took up tasks that were left undone. Unless that was on purpose, it counts as a crash.
+    Recovered,
+}
+
+impl Fact {
+    /// About how many bytes it holds.
+    pub(crate) fn weight(&self) -> usize {
+        32 + match self {
+            Self::Returned { value, .. }
+            | Self::Suspended { payload: value, .. }
+            | Self::NeedsApproval { request: value, .. }
+            | Self::Answered { answer: value, .. }
+            | Self::Signalled { data: value, .. } => value.as_str().len(),
+            Self::Failed { message: text, .. } | Self::Noted { note: Note::Log(text), .. } => text.len(),
+            Self::Noted { note: Note::Recording(bytes), .. } => bytes.len(),
+            _ => 0,
+        }
+    }
+}

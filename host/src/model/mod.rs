@@ -1,0 +1,9 @@
+//! The values that every layer shares. Nothing here does any work of its own.
+
+pub(crate) mod back_off;
+pub(crate) mod event;
+pub(crate) mod key;
+pub(crate) mod lru;
+pub(crate) mod record;
+pub(crate) mod value;
+pub(crate) mod weak_map;

@@ -1,0 +1,90 @@
+//! Where the machine asks a run's [`Past`] before it does something itself.
+
+use super::{Machine, shape};
+use crate::format::{Answered, Evaluation, Phase, Prior};
+use crate::model::key::StepKey;
+use crate::run::{Milestone, Past, Place, Recall};
+use crate::workflow::plan::Suspend;
+use crate::{Failure, FailureCode, Json};
+
+impl Machine {
+    /// Has `past` asked in place of the run's own, until [`Machine::take_prior_from_past`].
+    pub(crate) fn follow(&mut self, past: Box<dyn Past>) {
+        self.past = Some(past);
+    }
+
+    /// Makes what is left of the past that it followed its own.
+    pub(crate) fn take_prior_from_past(&mut self) {
+        self.state.prior = self.past.take().map(|past| Box::new(past.into_prior()));
+    }
+
+    /// Undos and `notify` steps have no past: they always run.
+    fn consult<T>(&mut self, key: &StepKey, ask: impl FnOnce(&mut dyn Past, Place<'_>) -> T) -> Option<T> {
+        let past: &mut dyn Past = match &mut self.past {
+            Some(past) => &mut **past,
+            None => &mut **self.state.prior.as_mut()?,
+        };
+        let frame = self.state.frames.get(key).filter(|frame| !frame.knows_link && self.state.ending.is_none())?;
+        Some(ask(past, Place { plan: &self.plan, key, node: self.plan.node(frame.node), input: &frame.input }))
+    }
+
+    pub(super) fn recall_value(&mut self, path: &StepKey, evaluation: &Evaluation) -> Option<Json> {
+        self.consult(path, |past, place| past.value(place, evaluation))?
+    }
+
+    /// Whether the run may go on past a milestone. If not, it fails before its next move.
+    pub(super) fn pass(&mut self, path: &StepKey, milestone: Milestone<'_>) -> bool {
+        let parted = self.consult(path, |past, place| past.pass(place, milestone)).and_then(Result::err);
+        parted.map(|why| self.diverge(path, why)).is_none()
+    }
+
+    fn diverge(&mut self, path: &StepKey, message: String) {
+        self.divergence.get_or_insert(Failure { code: FailureCode::Diverged, message, step: path.path().clone() });
+    }
+
+    /// Puts a step off until all outputs that can be reused have been: a failure would cut them short, and a step
+    /// that runs would seem, to the next retry, to have begun before they ended. Failures keep their order.
+    pub(super) fn defer(&mut self, path: &StepKey) -> bool {
+        let Some(Prior { nodes, .. }) = self.state.prior.as_deref() else { return false };
+        let order = match nodes.get(path).and_then(|node| node.result.as_ref()) {
+            _ if shape(self.plan.node(self.frame(path).node)).is_err() => return false,
+            Some(prior) if prior.result.is_ok() => return false,
+            Some(failure) => failure.ended,
+            None => u64::MAX,
+        };
+        self.set_phase(path, Phase::Reached);
+        let arrival = self.deferred.range(..=(order, usize::MAX)).next_back().map_or(0, |((_, last), _)| last + 1);
+        self.deferred.insert((order, arrival), path.clone());
+        true
+    }
+
+    /// Ends a step as it ended before, if that result still holds. `payload` is what a `wait` would show.
+    /// False if the step is to run.
+    pub(super) fn reuse(&mut self, path: &StepKey, payload: &Json) -> bool {
+        let prior = match self.consult(path, |past, place| past.result(place, payload)) {
+            None | Some(Recall::Run) => return false,
+            Some(Recall::Reuse(prior)) => prior,
+            Some(Recall::Diverged(why)) => {
+                self.diverge(path, why);
+                return true;
+            }
+        };
+        let frame = self.frame_mut(path);
+        frame.is_final = prior.is_final;
+        let node = frame.node;
+        let keeps_answer = self.plan.node(node).step().is_some_and(|step| step.suspend != Some(Suspend::Next));
+        let hands_answer_on = prior.answered.is_some() && !keeps_answer;
+        self.amend_record(path, |record| {
+            (record.is_reused, record.is_effect, record.is_final) = (true, prior.is_effect, prior.is_final);
+            record.suspend_payload = prior.answered.as_ref().map(|answered| answered.payload.clone().into());
+        });
+        if let Some(Answered { wait, by, .. }) = prior.answered {
+            self.announce_answer(path, wait, by);
+        }
+        match prior.result {
+            Ok(output) => self.succeed(path, output, hands_answer_on),
+            Err(failure) => self.fail(path, failure),
+        }
+        true
+    }
+}
