@@ -94,6 +94,12 @@ pub trait Store: Send + Sync + 'static {
     /// As [`Store::due`], for the runs of any queue whose `timer_at` is no later than `until`.
     async fn due_while_queued(&self, until: Millis, limit: usize) -> Result<Vec<Arc<str>>>;
 
+    /// Waits until the claims of hosts that seem dead have lapsed, or those hosts have shown that they live.
+    /// Only a store that has to watch a host for a while to tell has anything to do here.
+    async fn await_lapses(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// One of the blobs of a stored workflow version.
     async fn blob(&self, name: Digest) -> Result<Option<Bytes>>;
 

@@ -47,8 +47,11 @@ const FRESH: Duration = Duration::from_secs(3);
 /// How long a caller waits for claims to be let go of. If the database is away, they go later all the same.
 const RELEASE_PATIENCE: Duration = Duration::from_secs(5);
 
-/// The pause between tries to connect to a database that is not up yet.
-const CONNECT_PAUSE: Duration = Duration::from_millis(500);
+/// A host that has just connected takes ten seconds to end a lease that has run out.
+const LAPSE_PATIENCE: Duration = Duration::from_secs(30);
+
+/// Between looks at a database that is not up yet, or at a lease that is about to end.
+const PAUSE: Duration = Duration::from_millis(500);
 
 /// Keeps runs in a Postgres database, in the schema `wasmstep`.
 ///
@@ -98,7 +101,7 @@ impl PostgresStore {
             if !(trouble.may_pass() && is_worth_waiting(&error)) {
                 return Err(error);
             }
-            sleep(CONNECT_PAUSE).await;
+            sleep(PAUSE).await;
         }
         let (lease, claims) = (Arc::new(Lease::new(own)), Arc::<Claims>::default());
         // Opened now and together, these do not hold up the first run's first write. What fails is tried again later.
@@ -324,6 +327,14 @@ impl Store for PostgresStore {
         let query = "SELECT id FROM runs WHERE timer_at <= $1 AND (SELECT host FROM claims WHERE run = id) IS NULL
                      ORDER BY timer_at, position LIMIT $2";
         self.names(query, &[&bigint(until), &bigint(limit as u64)]).await
+    }
+
+    async fn await_lapses(&self) -> Result<()> {
+        let (query, began) = ("SELECT FROM hosts WHERE expires_at < now() LIMIT 1", Instant::now());
+        while began.elapsed() < LAPSE_PATIENCE && !self.readers.query(query, &[]).await?.is_empty() {
+            sleep(PAUSE).await;
+        }
+        Ok(())
     }
 
     async fn blob(&self, name: Digest) -> Result<Option<Bytes>> {
