@@ -146,7 +146,7 @@ pub(crate) fn join<'c>(chunks: impl IntoIterator<Item = &'c Bytes>) -> Option<Js
     Json::stored(String::from_utf8(text).ok()?).ok()
 }
 
-pub(super) fn seal(head: &[u8], bytes: &[u8]) -> Bytes {
+pub(crate) fn seal(head: &[u8], bytes: &[u8]) -> Bytes {
     let packed = lz4_flex::block::compress_prepend_size(bytes);
     [head, &Digest::of(&packed).0[..CHECKSUM], &packed].concat().into()
 }

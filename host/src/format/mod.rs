@@ -16,7 +16,9 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use codec::{Document, Encoded, Encoder, join, unseal};
+#[cfg(test)]
+pub(crate) use codec::seal;
+pub(crate) use codec::{Document, Encoder, join, unseal};
 pub(crate) use fact::{Entry, Fact};
 pub(crate) use history::{Choice, History, PAGE, Series, StoredStep};
 pub(crate) use prior::{Answered, Evaluated, Prior, PriorNode, PriorResult};

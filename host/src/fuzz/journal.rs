@@ -1,61 +1,44 @@
-//! Damaged journals, with and without a checksum that gives the damage away.
+//! Damaged segments, with and without a checksum that gives the damage away.
 
 use std::sync::Arc;
 
-use futures::FutureExt;
+use bytes::Bytes;
 use rand::RngExt;
 use rand::rngs::SmallRng;
 
-use super::*;
-use crate::fuzz::{cases, inspect, mutate, played};
-use crate::run::{Machine, random_plan};
-use crate::{ErrorCode, MemoryStore};
+use super::{cases, inspect, mutate, played};
+use crate::Digest;
+use crate::format::{Document, seal, unseal};
+use crate::run::{Disk, Journal, Machine, random_plan};
 
 const BYTES: &[u8] = &[0, 1, 2, 3, 5, 8, 12, b'"', b'[', 0x7f, 0x80, 0xff];
 
-/// Damage under a fresh checksum, to what was encoded, to its envelope, or to the compressed form.
-fn damage(random: &mut SmallRng, sealed: &[u8]) -> Bytes {
-    let edited = mutate(random, sealed.to_vec(), BYTES);
-    assert!(edited == sealed || unseal(&edited).is_none(), "the checksum lets damage through");
-    let envelope = unseal(sealed).unwrap();
-    match random.random_range(0..4) {
-        0 => {
-            let packed = mutate(random, sealed[CHECKSUM..].to_vec(), BYTES);
-            [&Digest::of(&packed).0[..CHECKSUM], &packed].concat().into()
-        }
-        1 => seal(&mutate(random, envelope, BYTES)),
-        _ => {
-            let Envelope { chunks, inline } = postcard::from_bytes(&envelope).unwrap();
-            seal(&postcard::to_stdvec(&Envelope { chunks, inline: &mutate(random, inline.to_vec(), BYTES) }).unwrap())
-        }
+/// Damage under a fresh checksum, to what was encoded or to its compressed form.
+fn damage(random: &mut SmallRng, stored: &[u8]) -> Bytes {
+    let edited = mutate(random, stored.to_vec(), BYTES);
+    assert!(edited == stored || Document::open(&edited).is_none(), "the checksum lets damage through");
+    let (version, sealed) = stored.split_at(1);
+    if random.random_ratio(1, 4) {
+        let packed = mutate(random, sealed[8..].to_vec(), BYTES);
+        return [version, &Digest::of(&packed).0[..8], &packed].concat().into();
     }
-}
-
-fn accepted<T>(reading: impl Future<Output = Result<T>>) -> Option<T> {
-    reading.now_or_never().unwrap().map_err(|error| assert_eq!(error.code, ErrorCode::StoreFailed)).ok()
+    seal(version, &mutate(random, unseal(sealed).unwrap(), BYTES))
 }
 
 #[test]
-fn a_damaged_segment_is_refused_or_leaves_a_sound_machine() {
-    cases(300, |random| {
-        let (plan, mut journal) = (Arc::new(random_plan(random)), Journal::default());
+fn a_damaged_segment_is_refused_or_decodes() {
+    cases(600, |random| {
+        let (plan, mut disk) = (Arc::new(random_plan(random)), Disk::default());
         let (original, entries) = played(random, &plan);
-        entries[1..].iter().for_each(|entry| journal.push(entry));
-        let segment = damage(random, &journal.take_segment());
-        let Some(read) = accepted(journal.read_segment(&MemoryStore::default(), "r", &segment)) else { return false };
-        let mut machine = Machine::new("r".into(), original.version(), plan, original.start().clone());
-        entries.into_iter().take(1).chain(read).for_each(|entry| machine.apply(entry));
-        inspect(&machine);
-        true
-    });
-}
-
-#[test]
-fn a_damaged_checkpoint_is_refused_or_decodes() {
-    cases(300, |random| {
-        let (plan, mut journal) = (Arc::new(random_plan(random)), Journal::default());
-        journal.encode(&(State::FORMAT, played(random, &plan).0.state()));
-        let checkpoint = damage(random, &journal.take_encoded());
-        accepted(journal.read_checkpoint(&MemoryStore::default(), "r", &checkpoint)).is_some()
+        let start = original.start().clone();
+        let mut journal = Journal::new(Machine::new("r".into(), original.version(), plan.clone(), start, None));
+        for entry in entries {
+            journal.apply(entry);
+            disk.write(&mut journal);
+        }
+        inspect(&disk.read(&plan).unwrap().machine);
+        let last = disk.segments.pop().unwrap();
+        disk.segments.push(damage(random, &last));
+        disk.read(&plan).is_some()
     });
 }

@@ -8,10 +8,12 @@ use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
 
 use super::cases;
-use crate::run::{Entry, Fact, Legacy, Machine, Start, Status, Task, random_plan};
-use crate::step::{Note, StepKey};
+use crate::format::{Entry, Fact, Start};
+use crate::model::key::StepKey;
+use crate::run::{Machine, Task, random_plan};
+use crate::step::Note;
 use crate::workflow::plan::Plan;
-use crate::{Digest, FailureCode, Json, Millis};
+use crate::{Digest, FailureCode, Json, Millis, Status};
 
 #[test]
 fn no_fact_breaks_the_machine() {
@@ -24,20 +26,20 @@ fn no_fact_breaks_the_machine() {
 /// A run of `plan` some way in, and the arbitrary facts that took it there.
 pub(crate) fn played(random: &mut SmallRng, plan: &Arc<Plan>) -> (Machine, Vec<Entry>) {
     let (input, plugins) = (Json::empty_object(), BTreeMap::new());
-    let start = Start { input, seed: [7; 32], tenant: None, plugins, legacy: Legacy::default() };
-    let mut machine = Machine::new("r".into(), Digest([0; 32]), plan.clone(), start.clone());
-    machine.watch();
-    let mut entry = Entry { at: 0, fact: Fact::Started(Box::new(start)) };
-    let (mut journal, mut steps) = (Vec::new(), vec![StepKey::default()]);
+    let start = Start { input, seed: [7; 32], tenant: None, plugins, retry_of: None };
+    let mut machine = Machine::new("r".into(), Digest([0; 32]), plan.clone(), start, None);
+    let mut entry = Entry { at: 0, fact: Fact::Started };
+    let mut journal = Vec::new();
     while journal.len() < 40 && !machine.status().is_finished() {
         machine.apply(entry.clone());
         journal.push(entry);
-        steps.extend(machine.happenings().filter_map(|happening| happening.event.step));
+        let steps: Vec<StepKey> =
+            machine.new_events().iter().map(|event| event.step.clone().unwrap_or_default().into()).collect();
         let mut live = inspect(&machine);
         live.extend(steps.choose(random).cloned());
         let step = live.choose(random).unwrap().clone();
         let at = if random.random_ratio(1, 100) { Millis::MAX } else { journal.len() as Millis };
-        entry = Entry { at, fact: any_fact(random, &machine, step) };
+        entry = Entry { at, fact: any_fact(random, step) };
     }
     (machine, journal)
 }
@@ -51,19 +53,19 @@ pub(crate) fn inspect(machine: &Machine) -> Vec<StepKey> {
             assert!(machine.plan().node(node).step().is_some(), "{step} has no code to execute");
         }
     }
-    steps.extend(waits.into_iter().map(|wait| wait.step));
+    steps.extend(waits.into_iter().map(|wait| wait.step.into()));
     let is_idle = steps.is_empty() && machine.next_due(Millis::MAX).is_none();
     assert_eq!(is_idle, machine.status().is_finished(), "a run is stuck, or goes on after its end");
     steps
 }
 
-fn any_fact(random: &mut SmallRng, machine: &Machine, step: StepKey) -> Fact {
+fn any_fact(random: &mut SmallRng, step: StepKey) -> Fact {
     let values = ["null", "true", "0", "-1", "1e999", r#""a""#, "[]", "[1,{}]", r#"{"approved":true}"#];
     let value: Json = values.choose(random).unwrap().parse().unwrap();
     let (name, by) = ("bell".into(), "someone".into());
     let retry_at = [None, Some(0), Some(Millis::MAX)][random.random_range(0..3)];
     match random.random_range(0..60) {
-        0 => Fact::Started(Box::new(machine.start().clone())),
+        0 => Fact::Started,
         1 => Fact::Cancelled,
         2 => Fact::Paused,
         3 => Fact::Recovered,
@@ -71,7 +73,7 @@ fn any_fact(random: &mut SmallRng, machine: &Machine, step: StepKey) -> Fact {
         5..8 => Fact::Failed { step, code: FailureCode::StepFailed, message: String::new(), retry_at },
         8..11 => Fact::Suspended { step, payload: value },
         11..14 => Fact::NeedsApproval { step, request: value },
-        14..16 => Fact::Signalled { name, data: value, by },
+        14..16 => Fact::Signalled { name, data: value, by, id: None },
         16..18 => Fact::Delivered { name, problem: random.random::<bool>().then(String::new) },
         18..24 => Fact::Fired { step },
         24..34 => Fact::Answered { step, answer: value, by },

@@ -1,5 +1,6 @@
 //! Seeded mutation tests of the parsers. `WASMSTEP_FUZZ=100 cargo test --lib fuzz` runs a hundred times the cases.
 
+mod journal;
 mod json;
 mod machine;
 mod rules;
@@ -11,7 +12,7 @@ use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
-pub(crate) use machine::{inspect, played};
+use machine::{inspect, played};
 
 /// What parsers of text trip over, with `|` between.
 const TROUBLE: &str = "\"|'|\\|\\u|\\ud83d|\\u0061|{|}|[|]|,|:|: | |\n|\r\n|\t|\0|\u{1b}|\u{85}|\u{feff}|\u{2028}|é|日|😀|-|- |.|..|/\

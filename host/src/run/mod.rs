@@ -15,4 +15,4 @@ pub(crate) use machine::{Command, MAX_CRASHES, Machine, Task, WaitChoice};
 pub(crate) use past::{Milestone, Past, Place, Recall, digest};
 pub(crate) use retry::Retry;
 #[cfg(test)]
-pub(crate) use simulation::plans::random_plan;
+pub(crate) use simulation::{disk::Disk, plans::random_plan};

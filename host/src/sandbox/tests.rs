@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
 
 use futures::future::join_all;
 use parking_lot::Mutex;
@@ -15,7 +16,15 @@ use crate::workflow::access::FileGrant;
 use crate::workflow::toolchain::{Place, ScriptForm};
 
 /// Shared, so that each guest is compiled once.
-pub(super) static SANDBOX: LazyLock<Sandbox> = LazyLock::new(|| Sandbox::new(SandboxOptions::default()));
+pub(super) static SANDBOX: LazyLock<Sandbox> = LazyLock::new(|| sandbox_with(SandboxOptions::default()));
+
+fn admission() -> Arc<Admission> {
+    Admission::new(Arc::new(crate::MemoryStore::new()), Default::default())
+}
+
+fn sandbox_with(options: SandboxOptions) -> Sandbox {
+    Sandbox::new(options, admission())
+}
 
 /// Stands where the engine does: keeps notes, and answers the sync barrier unless it is stalled.
 #[derive(Clone, Default)]
@@ -48,7 +57,9 @@ impl Run {
             limits: Limits::default(),
             allow: Arc::default(),
             secrets: Secrets::default(),
-            tenant: None,
+            chunks: Arc::new(crate::run::Disk::default()),
+            applicant: Applicant::new(&SANDBOX.shared.admission, Flow::default()),
+            concurrency: None,
             meter: None,
             reporter: self.reporter(),
         }
@@ -147,7 +158,7 @@ async fn a_seat_keeps_nothing_of_the_component_that_had_it_before() {
         Bytes::from(text.replace(plain, &body))
     };
     // More than the pool keeps seats warm for.
-    let sandbox = Sandbox::new(SandboxOptions::default());
+    let sandbox = sandbox_with(SandboxOptions::default());
     for own in (0..80).map(|number| 4096 + 1024 * number) {
         let built = sandbox.component("step.wat", littering(own)).await.unwrap();
         for _ in 0..2 {
@@ -217,7 +228,7 @@ async fn a_component_is_compiled_once_and_again_if_its_cache_is_damaged() {
         let counter = compiles.clone();
         let count: CompileWatcher = Arc::new(move |_, begins| _ = counter.fetch_add(begins.into(), SeqCst));
         let cache = Some(home.path().into());
-        let sandbox = Sandbox::new(SandboxOptions { cache, on_compile: Some(count), ..SandboxOptions::default() });
+        let sandbox = sandbox_with(SandboxOptions { cache, on_compile: Some(count), ..SandboxOptions::default() });
         let built = join_all([(); 4].map(|()| guest(&sandbox, "empty-object.wat"))).await.remove(0).unwrap();
         let executed = sandbox.execute(built.code, &built, Run::default().execution(json!({}))).await.unwrap();
         assert_eq!(returned(executed), json!({}));

@@ -95,7 +95,7 @@ async fn library(stage: &Stage, call: &Call) -> Reply {
         Call::Show(run) => timed(host.get(run).steps(true)).await,
         Call::LastSteps { run, after } => {
             let filter = StepFilter { after: Some(*after), ..StepFilter::default() };
-            timed(async { Ok(host.get(run).steps(true).await?.step_page(&filter).steps) }).await
+            timed(async { Ok(host.steps(run, &filter).await?.steps) }).await
         }
         Call::Events(run) => timed(host.events(run)).await,
         Call::List(status) => {

@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use crate::format::{History, StoredStep};
 use crate::model::key::StepKey;
-use crate::run::{Event, EventKind, Run, Status, Task};
+use crate::run::{Machine, Task};
 use crate::workflow::plan::{Kind, List, Node, NodeId, Plan, Suspend};
+use crate::{EventKind, Run, Status};
 
 fn lists(node: &Node) -> Vec<&List> {
     let own = match &node.kind {
@@ -73,7 +75,7 @@ pub(super) fn concurrency(plan: &Plan, tasks: &BTreeMap<StepKey, Task>, unattend
 }
 
 /// Every node that began ended once, no wait is left, and undos ran newest first and only if they were due.
-pub(super) fn events(plan: &Plan, run: &Run, events: &[Event]) {
+pub(super) fn events(plan: &Plan, run: &Run, History { events, steps, .. }: &History) {
     assert!(events.iter().map(|event| event.seq).eq(1..=events.len() as u64));
     assert!(matches!(events.last().unwrap().kind, EventKind::RunEnd { status, .. } if status == run.status));
     assert_eq!((run.waits.len(), run.wake_at), (0, None));
@@ -87,14 +89,38 @@ pub(super) fn events(plan: &Plan, run: &Run, events: &[Event]) {
                 undone.extend(owner.filter(|owner| plan.node(node_id(owner)).undo.first() == Some(&node_id(path))));
             }
             EventKind::StepEnd { status, .. } | EventKind::CompositionExit { status, .. } => {
+                let step = steps.iter().find(|step| &*step.key == path).unwrap();
+                assert_eq!((step.status, step.ended), (status, event.seq), "the record of {path} is not of its end");
+                let is_final = steps.iter().any(|step| step.is_final && step.key.is_within(path));
                 assert!(open.remove(path), "{path} ended, but was not under way");
-                to_undo
-                    .extend((status == Status::Success && !plan.node(node_id(path)).undo.is_empty()).then_some(path));
+                to_undo.extend(
+                    (status == Status::Success && !is_final && !plan.node(node_id(path)).undo.is_empty())
+                        .then_some(path),
+                );
             }
             _ => assert!(open.contains(path), "{event:?} belongs to no node that is under way"),
         }
     }
     assert!(open.is_empty(), "{open:?} never ended");
+    assert_eq!(steps.len(), begun.len());
     to_undo.reverse();
     assert_eq!(undone, if run.status == Status::Success { Vec::new() } else { to_undo });
+}
+
+/// The record of each node under way says whether it is suspended.
+pub(super) fn statuses(machine: &Machine) {
+    for step in machine.state().open.values() {
+        assert_eq!(
+            step.status == Status::Suspended,
+            machine.is_suspended(&step.key),
+            "the status of {} is stale",
+            step.key
+        );
+    }
+}
+
+pub(super) fn counts(machine: &Machine, steps: &[StoredStep]) {
+    let mut counts = BTreeMap::<_, [u64; 5]>::new();
+    steps.iter().for_each(|step| counts.entry(step.node).or_default()[step.status as usize] += 1);
+    assert_eq!(counts, machine.state().counts);
 }

@@ -1,127 +1,199 @@
-//! Runs random workflows with crashes, lost writes, cancels and answers in any order, and compares each with a
-//! run that nothing disturbed. `WASMSTEP_SIMULATIONS=1000000` sets the number of cases.
+//! Runs random workflows with crashes, lost writes, cancels and answers in any order, and compares each with a run that
+//! nothing disturbed. Then retries it, and that retry, against a ledger of effects.
+//! `WASMSTEP_SIMULATIONS=1000000` sets the number of cases.
 
 mod audit;
+pub(super) mod disk;
+mod ledger;
 pub(super) mod plans;
 mod world;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::panic::catch_unwind;
 use std::sync::Arc;
 
+use futures::FutureExt;
 use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
-use super::{Command, Entry, Event, Fact, Legacy, Machine, Run, Start, Status, Task, WaitChoice};
+use super::{Command, Journal, Machine, Retry, Task, WaitChoice};
+use crate::format::{Entry, Fact, Prior, Start, StoredStep};
 use crate::model::key::StepKey;
-use crate::workflow::plan::{NodeId, Plan};
-use crate::{Digest, ErrorCode, Json, Millis};
+use crate::workflow::plan::{NodeId, Plan, Step};
+use crate::{Digest, ErrorCode, Event, FailureCode, Json, Millis, Run, Status};
+use disk::Disk;
+use ledger::Ledger;
+use world::World;
+
+const RETRIES: u8 = 3;
 
 #[test]
-fn no_disturbance_changes_what_a_run_does() {
-    let cases = std::env::var("WASMSTEP_SIMULATIONS").map_or(1500, |cases| cases.parse().unwrap());
-    let mut endings = std::collections::HashMap::<_, u64>::new();
-    for seed in 0..cases {
-        let status = catch_unwind(|| compare(seed)).unwrap_or_else(|_| panic!("with the seed {seed}"));
-        *endings.entry(status).or_default() += 1;
-    }
-    for status in [Status::Success, Status::Failed, Status::Cancelled] {
-        assert!(endings[&status] > cases / 50, "too few runs ended as {status}: {endings:?}");
+fn no_disturbance_changes_what_a_run_does_and_no_retry_repeats_an_effect() {
+    let cases = std::env::var("WASMSTEP_SIMULATIONS").map_or(1000, |cases| cases.parse().unwrap());
+    let threads = crate::sandbox::os::cores().min(1 + cases as usize / 10_000);
+    let play = |first: usize| {
+        let mut endings = HashMap::<_, u64>::new();
+        for seed in (first as u64..cases).step_by(threads) {
+            let seen = catch_unwind(|| case(seed)).unwrap_or_else(|_| panic!("with the seed {seed}"));
+            seen.into_iter().for_each(|ending| *endings.entry(ending).or_default() += 1);
+        }
+        endings
+    };
+    let all: Vec<_> = std::thread::scope(|scope| {
+        let threads = Vec::from_iter((0..threads).map(|first| scope.spawn(move || play(first))));
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+    });
+    for ending in ["success", "failed", "cancelled", "retry success", "retry failed", "retry diverged"] {
+        let count: u64 = all.iter().filter_map(|endings| endings.get(ending)).sum();
+        println!("{ending}: {count}");
+        assert!(count > cases / 200, "too few runs ended as {ending}: {all:?}");
     }
 }
 
-fn compare(seed: u64) -> Status {
-    let plan = Arc::new(plans::random_plan(&mut SmallRng::seed_from_u64(seed)));
-    let calm = Simulation::new(seed, &plan, false).run();
-    let rough = Simulation::new(seed, &plan, true).run();
-    if rough.status != Status::Cancelled {
-        assert_eq!((rough.status, &rough.result), (calm.status, &calm.result));
+/// Gives how each of its disturbed runs ended.
+fn case(seed: u64) -> Vec<String> {
+    let mut random = SmallRng::seed_from_u64(seed);
+    let (plan, mut world) = (Arc::new(plans::random_plan(&mut random)), World::new(seed));
+    let calm = Simulation::new(&world, &plan, None, false, &mut Ledger::default()).run();
+    let mut ledger = Ledger::default();
+    let mut last = Simulation::new(&world, &plan, None, true, &mut ledger).run();
+    if last.record.status != Status::Cancelled {
+        assert_eq!((last.record.status, &last.record.result), (calm.record.status, &calm.record.result));
     }
-    rough.status
+    let mut endings = vec![last.record.status.to_string()];
+    for _ in 0..RETRIES {
+        let (machine, steps) = (&last.journal.machine, &last.steps[..]);
+        ledger.close_run(machine, steps);
+        let unwinding = &machine.state().unwinding;
+        let must_name = machine.status() == Status::Success || !unwinding.failures.is_empty();
+        let own = Vec::from_iter(steps.iter().filter(|step| step.began <= unwinding.began && !step.knows_link));
+        let named = own.choose(&mut random).filter(|_| must_name || random.random_ratio(1, 5));
+        named.iter().for_each(|named| ledger.release(named, steps));
+        let has_new_keys = random.random_ratio(1, 8);
+        if has_new_keys {
+            ledger.forget_keys();
+        }
+        // The same plan as another version has every input compared.
+        let (from, other) = (named.map(|step| &*step.key), random.random_ratio(1, 4).then_some(&*plan));
+        let retry = Retry { machine, steps, chunks: &Disk::default(), plan: other, from, has_new_keys };
+        let prior = match retry.prior().now_or_never().unwrap() {
+            Ok(prior) => prior,
+            Err(refusal) => {
+                assert!(must_name && named.is_none() || refusal.code == ErrorCode::Diverged, "{refusal}");
+                break;
+            }
+        };
+        world.go_again(last.record.error.as_ref().map(|error| error.step.clone()));
+        last = Simulation::new(&world, &plan, Some(prior), true, &mut ledger).run();
+        let has_diverged = last.record.error.as_ref().is_some_and(|error| error.code == FailureCode::Diverged);
+        endings.push(if has_diverged { "retry diverged".into() } else { format!("retry {}", last.record.status) });
+        if last.record.status == Status::Success && !random.random_ratio(1, 4) {
+            break;
+        }
+    }
+    ledger.close_run(&last.journal.machine, &last.steps);
+    endings
 }
 
 /// An execution of a step: its path, its attempt, and what it has been answered with so far.
 type Execution = (StepKey, u32, [Option<String>; 2]);
 
 /// One host after another driving one run, and the disk that they share.
-struct Simulation {
-    seed: u64,
+struct Simulation<'a> {
+    world: &'a World,
+    ledger: &'a mut Ledger,
+    plan: &'a Arc<Plan>,
     is_rough: bool,
     random: SmallRng,
     now: Millis,
     /// The nodes inside an `undo` or a `notify`, which may not ask for approval.
     unattended: HashSet<NodeId>,
-    machine: Machine,
+    journal: Journal,
+    disk: Disk,
     tasks: BTreeMap<StepKey, Task>,
-    /// Each entry, with the execution that it is the outcome of.
-    journal: Vec<(Entry, Option<Execution>)>,
-    synced: usize,
-    /// A state as the store would hold it, and how many entries it stands for.
-    checkpoint: Option<(Vec<u8>, usize)>,
-    events: Vec<Event>,
+    /// The events as they happened, and the executions that have an outcome, with how many of each are on disk.
+    events: (Vec<Event>, usize),
+    finished: (Vec<Execution>, usize),
     crashes_left: u32,
 }
 
-impl Simulation {
-    fn new(seed: u64, plan: &Arc<Plan>, is_rough: bool) -> Self {
-        let input = r#"{"top":0}"#.parse().unwrap();
-        let start = Start { input, seed: [7; 32], tenant: None, plugins: BTreeMap::new(), legacy: Legacy::default() };
+/// A run that has ended, as read from the disk.
+struct Ended {
+    journal: Journal,
+    record: Run,
+    steps: Vec<StoredStep>,
+}
+
+impl<'a> Simulation<'a> {
+    fn new(
+        world: &'a World,
+        plan: &'a Arc<Plan>,
+        prior: Option<Prior>,
+        is_rough: bool,
+        ledger: &'a mut Ledger,
+    ) -> Self {
+        let (input, seed) = (r#"{"top":0}"#.parse().unwrap(), [world.generation; 32]);
+        let start = Start { input, seed, tenant: None, plugins: BTreeMap::new(), retry_of: None };
         let mut simulation = Self {
-            seed,
+            world,
+            ledger,
+            plan,
             is_rough,
-            random: SmallRng::seed_from_u64(!seed),
+            random: SmallRng::seed_from_u64(!world.seed - u64::from(world.generation)),
             now: 0,
             unattended: audit::unattended(plan),
-            machine: Machine::new("r".into(), Digest([0; 32]), plan.clone(), start.clone()),
+            journal: Journal::new(Machine::new("r".into(), Digest([0; 32]), plan.clone(), start, prior)),
+            disk: Disk::default(),
             tasks: BTreeMap::new(),
-            journal: Vec::new(),
-            synced: 1,
-            checkpoint: None,
-            events: Vec::new(),
+            events: Default::default(),
+            finished: Default::default(),
             // A fifth would fail the run.
             crashes_left: 4,
         };
-        simulation.machine.watch();
-        simulation.record(Fact::Started(Box::new(start)), None);
+        simulation.record(Fact::Started);
+        simulation.sync();
         simulation
     }
 
-    fn run(mut self) -> Run {
-        while !self.machine.status().is_finished() {
+    fn machine(&self) -> &Machine {
+        &self.journal.machine
+    }
+
+    fn run(mut self) -> Ended {
+        while !self.machine().status().is_finished() {
             if self.is_rough {
                 self.disturb();
             }
-            while let Some(fact) = self.machine.next_due(self.now) {
-                self.record(fact, None);
+            while let Some(fact) = self.machine().next_due(self.now) {
+                self.record(fact);
             }
-            audit::concurrency(self.machine.plan(), &self.tasks, &self.unattended);
-            if !self.machine.status().is_finished() && !self.act() {
+            audit::concurrency(self.plan, &self.tasks, &self.unattended);
+            if !self.machine().status().is_finished() && !self.act() {
                 // An idle run is on disk. Otherwise an answer could be lost, and its wait time out meanwhile.
-                self.synced = self.journal.len();
-                self.now = self.machine.wake_at().expect("the run is stuck");
+                self.sync();
+                self.now = self.machine().wake_at().expect("the run is stuck");
             }
         }
         assert!(self.tasks.is_empty(), "tasks outlived their run");
-        let (replayed, events) = self.replay(self.journal.len());
+        self.disk.write(&mut self.journal);
+        let journal = self.disk.read(self.plan).unwrap();
+        let (record, history) = (journal.machine.record(), self.disk.history(&journal));
         assert_eq!(
-            (replayed.record(), &events),
-            (self.machine.record(), &self.events),
-            "replaying tells another story"
+            (&record, &history.events),
+            (&self.machine().record(), &self.events.0),
+            "the disk tells another story"
         );
-        audit::events(self.machine.plan(), &self.machine.record(), &events);
-        self.machine.record()
+        audit::events(self.plan, &record, &history);
+        audit::counts(&journal.machine, &history.steps);
+        Ended { journal, record, steps: history.steps }
     }
 
     fn disturb(&mut self) {
         match self.random.random_range(0..200) {
-            0 => self.record(Fact::Cancelled, None),
+            0 => self.record(Fact::Cancelled),
             1..12 if self.crashes_left > 0 => self.crash(),
-            12..40 => self.synced = self.journal.len(),
-            40..55 => {
-                self.synced = self.journal.len();
-                self.checkpoint = Some((postcard::to_stdvec(self.machine.state()).unwrap(), self.synced));
-            }
+            12..45 => self.sync(),
             55..60 => self.signal(world::bell()),
             60..63 => self.signal(Json::null()),
             63..80 => self.now += 4,
@@ -131,12 +203,13 @@ impl Simulation {
 
     /// Ends a task or answers a wait. Returns false if there is neither to do.
     fn act(&mut self) -> bool {
-        let waits = self.machine.record().waits;
-        let answers: Vec<_> = waits.iter().filter_map(|wait| Some((wait, world::answer(self.seed, wait)?))).collect();
-        let choices: Vec<_> = (0..self.tasks.len() + answers.len()).collect();
-        let Some(&choice) = (if self.is_rough { choices.choose(&mut self.random) } else { choices.first() }) else {
+        let waits = self.machine().record().waits;
+        let answers: Vec<_> = waits.iter().filter_map(|wait| Some((wait, self.world.answer(wait)?))).collect();
+        let count = self.tasks.len() + answers.len();
+        if count == 0 {
             return false;
-        };
+        }
+        let choice = if self.is_rough { self.random.random_range(0..count) } else { 0 };
         match self.tasks.keys().nth(choice).cloned() {
             Some(step) => self.finish_task(step),
             None => match &answers[choice - self.tasks.len()] {
@@ -149,72 +222,77 @@ impl Simulation {
 
     fn finish_task(&mut self, step: StepKey) {
         let task = self.tasks.remove(&step).unwrap();
-        let may_ask = matches!(&task, Task::Execute { node, .. } if !self.unattended.contains(node));
-        self.record(world::outcome(self.seed, self.machine.plan(), step, &task, may_ask, self.now), execution(&task));
+        let node = if let Task::Execute { node, .. } = &task { Some(*node) } else { None };
+        let may_ask = node.is_some_and(|node| !self.unattended.contains(&node));
+        let fact = self.world.outcome(self.plan, step, &task, may_ask, self.now);
+        if let Fact::Returned { value, .. } = &fact {
+            let is_effect = node.and_then(|node| self.plan.node(node).step()).is_some_and(Step::may_change_anything);
+            self.ledger.note_value(&task, is_effect, value);
+        }
+        self.finished.0.extend(execution(&task));
+        self.record(fact);
     }
 
     fn answer(&mut self, wait: WaitChoice, answer: &Json) {
         let accept = |machine: &Machine, now| machine.accept_answer(&wait, answer.clone(), "someone".into(), now);
-        self.record(accept(&self.machine, self.now).unwrap(), None);
-        assert_eq!(accept(&self.machine, self.now).unwrap_err().code, ErrorCode::NotWaiting, "a wait took two answers");
+        self.record(accept(self.machine(), self.now).unwrap());
+        assert_eq!(
+            accept(self.machine(), self.now).unwrap_err().code,
+            ErrorCode::NotWaiting,
+            "a wait took two answers"
+        );
     }
 
     fn signal(&mut self, data: Json) {
-        if let Ok(fact) = self.machine.accept_signal("bell".into(), data, "someone".into(), self.now) {
-            self.record(fact, None);
+        if let Ok(Some(fact)) = self.machine().accept_signal("bell".into(), data, "someone".into(), None, self.now) {
+            self.record(fact);
         }
     }
 
-    fn record(&mut self, fact: Fact, outcome_of: Option<Execution>) {
-        let entry = Entry { at: self.now, fact };
-        self.journal.push((entry.clone(), outcome_of));
-        self.machine.apply(entry);
-        self.events.extend(self.machine.happenings().map(|happening| happening.event));
-        for command in Vec::from_iter(self.machine.commands()) {
+    fn record(&mut self, fact: Fact) {
+        let told = self.machine().new_events().len();
+        self.journal.apply(Entry { at: self.now, fact });
+        self.events.0.extend_from_slice(&self.journal.machine.new_events()[told..]);
+        for command in Vec::from_iter(self.journal.machine.commands()) {
             match command {
                 Command::Start(step) => self.start(step),
                 Command::Stop(step) => drop(self.tasks.remove(&step)),
             }
         }
-        assert!(self.tasks.keys().eq(&self.machine.unfinished_tasks()), "the commands and the state disagree");
+        assert!(self.tasks.keys().eq(&self.machine().unfinished_tasks()), "the commands and the state disagree");
+        audit::statuses(self.machine());
     }
 
     fn start(&mut self, step: StepKey) {
-        let Some(task) = self.machine.task(&step) else { return };
-        let execution = execution(&task);
-        let is_repeat = execution.is_some() && self.journal.iter().any(|(_, finished)| *finished == execution);
+        let Some(task) = self.machine().task(&step) else { return };
+        let is_repeat = execution(&task).is_some_and(|execution| self.finished.0.contains(&execution));
         assert!(!is_repeat, "{step} runs again although its outcome is in the journal");
-        audit::answer_reaches_its_node(self.machine.plan(), &task);
+        audit::answer_reaches_its_node(self.plan, &task);
+        if let Task::Execute { node, .. } | Task::Evaluate { node, .. } = &task
+            && !self.unattended.contains(node)
+        {
+            self.ledger.admit(&step, &task);
+        }
         self.tasks.insert(step, task);
     }
 
-    /// Loses some or all of what was not synced, and has a new host go on from the rest.
-    fn crash(&mut self) {
-        self.crashes_left -= 1;
-        self.journal.truncate(self.random.random_range(self.synced..=self.journal.len()));
-        (self.machine, self.events) = self.replay(self.journal.len());
-        if let Some((state, length)) = &self.checkpoint {
-            let (plan, state) = (self.machine.plan().clone(), postcard::from_bytes(state).unwrap());
-            self.machine = Machine::restore("r".into(), Digest([0; 32]), plan, state);
-            self.journal[*length..].iter().for_each(|(entry, _)| self.machine.apply(entry.clone()));
-            self.machine.watch();
+    fn sync(&mut self) {
+        if self.journal.unwritten_bytes() > 0 && !self.machine().status().is_finished() {
+            self.disk.write(&mut self.journal);
+            (self.events.1, self.finished.1) = (self.events.0.len(), self.finished.0.len());
         }
-        self.machine.commands().for_each(drop);
-        self.tasks.clear();
-        self.machine.unfinished_tasks().into_iter().for_each(|step| self.start(step));
-        self.record(Fact::Recovered, None);
-        self.synced = self.journal.len();
     }
 
-    fn replay(&self, length: usize) -> (Machine, Vec<Event>) {
-        let mut machine =
-            Machine::new("r".into(), Digest([0; 32]), self.machine.plan().clone(), self.machine.start().clone());
-        machine.watch();
-        for (entry, _) in &self.journal[..length] {
-            machine.apply(postcard::from_bytes(&postcard::to_stdvec(entry).unwrap()).unwrap());
-        }
-        let events = machine.happenings().map(|happening| happening.event).collect();
-        (machine, events)
+    /// Loses what was not synced, and has a new host go on from the rest.
+    fn crash(&mut self) {
+        self.crashes_left -= 1;
+        self.journal = self.disk.read(self.plan).unwrap();
+        self.events.0.truncate(self.events.1);
+        self.finished.0.truncate(self.finished.1);
+        self.tasks.clear();
+        self.machine().unfinished_tasks().into_iter().for_each(|step| self.start(step));
+        self.record(Fact::Recovered);
+        self.sync();
     }
 }
 

@@ -118,7 +118,8 @@ impl Maker<'_> {
 
     fn step(&mut self, suspend: Option<Suspend>) -> Kind {
         Kind::Step(Box::new(Step {
-            action: Action::Native(String::new()),
+            // A native step can change something, and a plugin with no grants cannot.
+            action: if self.one_in(2) { Action::Native(String::new()) } else { Action::Plugin(String::new()) },
             config: Json::empty_object(),
             input: Schemas::default(),
             output: Schemas::default(),

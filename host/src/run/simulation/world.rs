@@ -3,15 +3,25 @@
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use crate::format::{Evaluation, Fact};
 use crate::model::key::StepKey;
-use crate::run::{Evaluation, Fact, Task, Wait};
+use crate::run::Task;
 use crate::workflow::plan::{Plan, Suspend};
-use crate::{Context, FailureCode, Json, Millis};
+use crate::{Context, FailureCode, Json, Millis, Wait};
 
-pub(super) fn roll(subject: impl std::hash::Hash) -> u64 {
+pub(super) struct World {
+    pub(super) seed: u64,
+    /// How many runs came before this one.
+    pub(super) generation: u8,
+    /// The steps at which those failed, and which work now.
+    mended: Vec<Arc<str>>,
+}
+
+fn roll(subject: impl std::hash::Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(subject)
 }
 
@@ -28,13 +38,17 @@ fn without_errors(json: &Json) -> String {
     value.to_string()
 }
 
-fn fingerprint(seed: u64, input: &Json, context: &Context) -> u64 {
-    let results: BTreeMap<_, _> =
-        context.results.iter().flat_map(|scope| scope.iter()).map(|(id, it)| (id, it.as_str())).collect();
+fn fingerprint(seed: u64, input: &Json, context: &Context, is_keyed: bool) -> u64 {
+    let results: BTreeMap<_, _> = context
+        .results
+        .iter()
+        .flat_map(|scope| scope.iter())
+        .map(|(id, it)| (id, it.whole().unwrap().as_str()))
+        .collect();
     let answers =
         [&context.resume_data, &context.suspend_payload, &context.approved].map(|it| it.as_ref().map(Json::as_str));
     let data = [input, &context.input_data].map(without_errors);
-    roll((seed, &context.step_id, context.attempt, context.key, data, answers, results))
+    roll((seed, &context.step_id, context.attempt, is_keyed.then_some(context.key), data, answers, results))
 }
 
 fn some_value(roll: u64) -> Json {
@@ -46,47 +60,67 @@ fn some_value(roll: u64) -> Json {
     })
 }
 
-pub(super) fn outcome(seed: u64, plan: &Plan, step: StepKey, task: &Task, may_ask: bool, now: Millis) -> Fact {
-    let failed =
-        |step, retry_at| Fact::Failed { step, code: FailureCode::StepFailed, message: String::new(), retry_at };
-    match task {
-        Task::Link { key, .. } => Fact::Returned { step, value: Json::of(key) },
-        Task::Evaluate { evaluation, input, round, context, .. } => {
-            let round = round.as_ref().map(|(count, output)| (*count, output.as_str()));
-            let roll = roll((fingerprint(seed, &input.value(), context), format!("{evaluation:?}"), round));
-            let value = match evaluation {
-                _ if roll.is_multiple_of(61) => return failed(step, None),
-                Evaluation::Items => Json::of(&Vec::from_iter((0..roll % 4).map(|index| some_value(roll / 4 + index)))),
-                Evaluation::When(_) | Evaluation::Until => Json::of(&roll.is_multiple_of(2)),
-                Evaluation::WakeTime => Json::of(&(now + roll % 50)),
-                _ => some_value(roll),
-            };
-            Fact::Returned { step, value }
-        }
-        Task::Execute { node, input, context } => {
-            let (roll, suspend) =
-                (fingerprint(seed, &input.value(), context), plan.node(*node).step().unwrap().suspend);
-            let payload = Json::of(&roll);
-            match roll % 40 {
-                0 => failed(step, None),
-                1..4 => failed(step, Some(now + 5)),
-                4..6 if may_ask && context.approved.is_none() => Fact::NeedsApproval { step, request: payload },
-                6..30 if suspend == Some(Suspend::Next) => Fact::Suspended { step, payload },
-                6..26 if suspend == Some(Suspend::Again) => Fact::Suspended { step, payload },
-                _ => Fact::Returned { step, value: some_value(roll / 40) },
+impl World {
+    pub(super) fn new(seed: u64) -> Self {
+        Self { seed, generation: 0, mended: Vec::new() }
+    }
+
+    pub(super) fn go_again(&mut self, failed: Option<Arc<str>>) {
+        self.generation += 1;
+        self.mended.extend(failed);
+    }
+
+    pub(super) fn outcome(&self, plan: &Plan, step: StepKey, task: &Task, may_ask: bool, now: Millis) -> Fact {
+        let failed =
+            |step, retry_at| Fact::Failed { step, code: FailureCode::StepFailed, message: String::new(), retry_at };
+        // An effect gives a ticket for its key. In half of the worlds all else differs from run to run too.
+        let (is_fickle, may_fail) = (self.seed % 2 == 1, !self.mended.contains(step.path()));
+        match task {
+            Task::Link { key, .. } => Fact::Returned { step, value: Json::of(key) },
+            Task::Evaluate { evaluation, input, round, context, .. } => {
+                let round = round.as_ref().map(|(count, output)| (*count, output.as_str()));
+                let roll = roll((
+                    fingerprint(self.seed, &input.value(), context, is_fickle),
+                    format!("{evaluation:?}"),
+                    round,
+                ));
+                let value = match evaluation {
+                    _ if may_fail && roll.is_multiple_of(61) => return failed(step, None),
+                    Evaluation::Items => {
+                        Json::of(&Vec::from_iter((0..roll % 4).map(|index| some_value(roll / 4 + index))))
+                    }
+                    Evaluation::When(_) | Evaluation::Until(_) => Json::of(&roll.is_multiple_of(2)),
+                    Evaluation::WakeTime => Json::of(&(now + roll % 50)),
+                    _ => some_value(roll),
+                };
+                Fact::Returned { step, value }
+            }
+            Task::Execute { node, input, context } => {
+                let node = plan.node(*node).step().unwrap();
+                let roll = fingerprint(self.seed, &input.value(), context, is_fickle || node.may_change_anything());
+                let payload = Json::of(&roll);
+                match roll % 40 {
+                    0 | 1 if may_fail => failed(step, None),
+                    2..4 => failed(step, Some(now + 5)),
+                    4..6 if may_ask && context.approved.is_none() => Fact::NeedsApproval { step, request: payload },
+                    6..30 if node.suspend == Some(Suspend::Next) => Fact::Suspended { step, payload },
+                    6..26 if node.suspend == Some(Suspend::Again) => Fact::Suspended { step, payload },
+                    _ => Fact::Returned { step, value: some_value(roll / 40) },
+                }
             }
         }
     }
-}
 
-/// What a person answers, or `None` where nobody ever does. An answer says which step it is meant for.
-pub(super) fn answer(seed: u64, wait: &Wait) -> Option<Json> {
-    let roll = roll((seed, &wait.step, wait.payload.as_str()));
-    match wait {
-        Wait { signal: Some(_), .. } => Some(bell()),
-        Wait { request: true, .. } => Some(Json::of(&json!({ "approved": !roll.is_multiple_of(5) }))),
-        Wait { timeout_at: Some(_), .. } if roll.is_multiple_of(2) => None,
-        _ => Some(Json::of(&json!({ "for": &*wait.step, "says": roll }))),
+    /// What a person answers, or `None` where nobody ever does. An answer says which step it is meant for.
+    pub(super) fn answer(&self, wait: &Wait) -> Option<Json> {
+        let roll = roll((self.seed, &wait.step, wait.payload.as_str()));
+        let is_mended = self.mended.contains(&wait.step);
+        match wait {
+            Wait { signal: Some(_), .. } => Some(bell()),
+            Wait { request: true, .. } => Some(Json::of(&json!({ "approved": is_mended || !roll.is_multiple_of(5) }))),
+            Wait { timeout_at: Some(_), .. } if !is_mended && roll.is_multiple_of(2) => None,
+            _ => Some(Json::of(&json!({ "for": &*wait.step, "says": roll }))),
+        }
     }
 }
 

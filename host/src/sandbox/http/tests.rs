@@ -52,7 +52,7 @@ impl Scene {
         let mut execution = run.execution(json!({ "url": self.url }));
         execution.allow = Arc::new(Allow { http: http.unwrap(), ..Allow::default() });
         let context = &mut execution.context;
-        (context.tape, context.approved, context.attempt) = (kept.tape.clone(), kept.approved.clone(), attempt);
+        (context.recording, context.approved, context.attempt) = (kept.tape.clone(), kept.approved.clone(), attempt);
         outcome(&self.built, execution).await
     }
 
@@ -73,7 +73,7 @@ fn tapes(run: &Run) -> Vec<Arc<[u8]>> {
     run.notes
         .lock()
         .iter()
-        .filter_map(|note| if let Note::Tape(tape) = note { Some(tape.clone()) } else { None })
+        .filter_map(|note| if let Note::Recording(tape) = note { Some(tape.clone()) } else { None })
         .collect()
 }
 
