@@ -8,7 +8,20 @@ pub type Millis = u64;
 /// The latest time that is recorded, in the year 9999. Every store and JavaScript can hold it.
 pub(crate) const END_OF_TIME: Millis = 253_370_764_800_000;
 
+#[cfg(test)]
+thread_local!(static ORIGIN: std::cell::Cell<Option<tokio::time::Instant>> = const { std::cell::Cell::new(None) });
+
+/// Has this thread's wall clock go by its runtime's, which a test has paused.
+#[cfg(test)]
+pub(crate) fn follow_runtime() {
+    ORIGIN.set(Some(tokio::time::Instant::now()));
+}
+
 pub(crate) fn now() -> Millis {
+    #[cfg(test)]
+    if let Some(origin) = ORIGIN.get() {
+        return 1_000_000_000_000 + millis(origin.elapsed());
+    }
     millis(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default())
 }
 

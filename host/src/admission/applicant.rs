@@ -133,7 +133,7 @@ impl Applicant {
             drop(held);
             return Box::pin(self.pass(Gate::Sandbox, std::future::pending())).await;
         }
-        Permit::new(admission, flow, held)
+        Permit::new(admission, flow, needs.bytes as u64, held)
     }
 
     /// Whether a run that has seen so many crashes in a row has to wait for [`Applicant::isolate`].

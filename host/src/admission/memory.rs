@@ -37,6 +37,8 @@ struct State {
     measured_at: Option<Instant>,
     /// What has been let in since then.
     unmeasured: u64,
+    /// What steps that have begun are expected to take for their data, and what guests have been granted.
+    expected: u64,
     granted: u64,
     shares: HashMap<Flow, Share>,
     steps: usize,
@@ -57,6 +59,7 @@ struct Share {
 /// One step's part.
 pub(super) struct Lease {
     id: u64,
+    expected: u64,
     granted: AtomicU64,
 }
 
@@ -113,15 +116,16 @@ impl Memory {
         }
     }
 
-    pub(super) fn lease(&self) -> Lease {
-        let mut state = self.state.lock();
+    pub(super) fn lease(&self, bytes: u64) -> Lease {
+        let (mut state, expected) = (self.state.lock(), bytes * COPIES);
+        state.expected += expected;
         (state.steps, state.leases) = (state.steps + 1, state.leases + 1);
-        Lease { id: state.leases, granted: AtomicU64::new(0) }
+        Lease { id: state.leases, expected, granted: AtomicU64::new(0) }
     }
 
     pub(super) fn end(&self, lease: &Lease, flow: &Flow) {
         let (mut state, granted) = (self.state.lock(), lease.granted.load(Relaxed));
-        state.steps -= 1;
+        (state.steps, state.expected) = (state.steps - 1, state.expected - lease.expected);
         state.favoured.take_if(|favoured| *favoured == lease.id);
         if granted > 0 {
             (state.granted, state.running_holders) = (state.granted - granted, state.running_holders - 1);
@@ -176,7 +180,7 @@ impl Memory {
 
 impl State {
     fn in_use(&self) -> u64 {
-        self.measured + self.unmeasured + self.granted
+        self.measured + self.unmeasured + self.expected + self.granted
     }
 
     /// An idle host takes one piece of work regardless, and then measures again.

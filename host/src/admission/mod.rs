@@ -12,6 +12,8 @@ mod permit;
 mod queues;
 mod rates;
 mod semaphore;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashMap;
 use std::sync::Arc;

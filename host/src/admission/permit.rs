@@ -45,9 +45,9 @@ struct Clock {
 struct Stop<'a>(&'a Mutex<Clock>);
 
 impl Permit {
-    pub(super) fn new(admission: &Arc<Admission>, flow: &Flow, held: Held) -> Arc<Self> {
+    pub(super) fn new(admission: &Arc<Admission>, flow: &Flow, bytes: u64, held: Held) -> Arc<Self> {
         let clock = Mutex::new(Clock { past: Duration::ZERO, running_since: Instant::now(), stops: 0 });
-        let (lease, held) = (admission.memory.lease(), Mutex::new(held));
+        let (lease, held) = (admission.memory.lease(bytes), Mutex::new(held));
         Arc::new(Self { admission: admission.clone(), flow: flow.clone(), lease, held, clock })
     }
 

@@ -171,6 +171,12 @@ impl HostBuilder {
         self
     }
 
+    #[cfg(test)]
+    pub(super) fn measuring_memory(mut self, resident: impl Fn() -> u64 + Send + Sync + 'static) -> Self {
+        self.admission.resident = Arc::new(resident);
+        self
+    }
+
     /// Starts the host on the current Tokio runtime.
     ///
     /// # Panics

@@ -10,6 +10,8 @@ mod retry;
 mod schedules;
 #[cfg(feature = "cli")]
 mod served;
+#[cfg(test)]
+mod simulation;
 mod steps;
 mod tenants;
 mod tokens;

@@ -198,9 +198,9 @@ impl Shared {
             Some(digest) => Some(self.library.program(digest, blobs).await?),
             None => None,
         };
-        let writes = execution.allow.files.iter().any(|grant| grant.write);
-        let synced = if writes { Some(execution.reporter.sync().await) } else { None };
         let permit = self.admit(&execution, program.as_ref().map_or(&component.pace, |it| &it.pace).computes()).await;
+        let writes = execution.allow.files.iter().any(|grant| grant.write);
+        let synced = if writes { Some(permit.off_the_clock(execution.reporter.sync()).await) } else { None };
         let guest = Guest::for_step(execution, program, &self.network, &permit, synced)?;
         Ok(self.call(permit, &component, guest, Execute(input), meter).await?.unwrap_or_else(|stopped| stopped))
     }
