@@ -14,6 +14,7 @@ use crate::support::Project;
 use crate::support::postgres::Database;
 
 fn segment(run: &Arc<str>, segments_before: u32) -> Commit {
+        timer_at: None,
     let row = Row {
         run: run.clone(),
         workflow: "flow".into(),
