@@ -48,9 +48,9 @@ fn only_the_commands_that_drive_a_run_exit_with_its_status() {
     project.cli(&["show", "r"]).json(DONE);
     project.cli(&["signal", "r", "other"]).json(SUSPENDED);
     project.cli(&["resume", "r", "--data", "{}"]).failed("step_failed");
-    project.cli(&["retry", "r", "--id", "again"]).failed("step_failed");
-    project.cli(&["retry", "r", "--id", "again"]).failed("step_failed");
     project.cli(&["retry", "r", "--id", "r"]).refused("run_exists");
+    project.cli(&["retry", "r", "--id", "again"]).failed("step_failed");
+    project.cli(&["retry", "r", "--id", "again"]).failed("step_failed");
     assert_eq!(project.cli(&["cancel", "r"]).json(DONE)["status"], "failed");
 
     project.cli(&["run", "flow.json", "--id", "c"]).json(SUSPENDED);

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::join_all;
 use serde_json::json;
 use wasmstep::{
     ErrorCode, FailureCode, LogKind, MemoryStore, Native, Plugin, PluginKind, Source, SqliteStore, Status, Store,
@@ -61,18 +60,6 @@ async fn a_refused_upload_says_why_and_leaves_the_last_good_one_live() {
     }
     refusal(platform.acme().upload("../p", script("export default () => 1")).await, "invalid_input");
     assert_eq!(result(platform.run(json!({})).await), "good");
-}
-
-#[tokio::test]
-async fn a_tenant_has_only_a_few_uploads_under_way() {
-    let platform = Platform::new(json!([plugin_node()]), json!({})).await;
-    platform.put("other", json!({})).await.unwrap();
-    let tenants = [["acme"; 6].as_slice(), &["other"]].concat();
-    let upload = async |name| platform.host.tenant(name).upload("p", component("add-one.wasm")).await.err();
-    let codes: Vec<_> =
-        join_all(tenants.into_iter().map(upload)).await.iter().map(|it| Some(it.as_ref()?.code)).collect();
-    let busy = Some(ErrorCode::Overloaded);
-    assert_eq!(codes, [None, None, None, None, busy, busy, None]);
 }
 
 #[tokio::test]

@@ -1,4 +1,4 @@
-//! What cannot be seen from outside in a test's time: freeing old versions, and usage over many days.
+//! What cannot be seen from outside in a test's time: freeing old versions, uploads under way, and usage over many days.
 
 use serde_json::json;
 
@@ -32,6 +32,21 @@ async fn an_old_version_goes_once_no_unfinished_run_has_it() {
     assert_eq!(kept_after(0).await, [2, 1]);
     host.delete(&runs[1]).await.unwrap();
     assert_eq!(kept_after(0).await, [1, 0]);
+}
+
+#[tokio::test]
+async fn a_tenant_has_only_a_few_uploads_under_way() {
+    let host = Host::builder(MemoryStore::new()).build();
+    let [acme, other] = ["acme", "other"].map(|name| host.tenant(name));
+    for tenant in [&acme, &other] {
+        tenant.put(TenantSettings::default()).await.unwrap();
+    }
+    let plugin = || Plugin::new(PluginKind::JavaScript, "export default () => 1");
+    let mut under_way = futures::future::try_join_all([(); 4].map(|()| acme.begin_upload())).await.unwrap();
+    assert_eq!(acme.upload("p", plugin()).await.unwrap_err().code, ErrorCode::Overloaded);
+    other.upload("p", plugin()).await.unwrap();
+    under_way.pop();
+    acme.upload("p", plugin()).await.unwrap();
 }
 
 #[tokio::test]
