@@ -14,7 +14,6 @@ use crate::support::Project;
 use crate::support::postgres::Database;
 
 fn segment(run: &Arc<str>, segments_before: u32) -> Commit {
-        timer_at: None,
     let row = Row {
         run: run.clone(),
         workflow: "flow".into(),
@@ -23,6 +22,7 @@ fn segment(run: &Arc<str>, segments_before: u32) -> Commit {
         status: Status::Running,
         waiting: false,
         wake_at: Some(0),
+        timer_at: None,
         queue: Some("/flow".into()),
         blocked: None,
         retried_by: None,
