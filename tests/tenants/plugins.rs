@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use wasmstep::{
-    ErrorCode, FailureCode, LogKind, MemoryStore, Native, Plugin, PluginKind, Source, SqliteStore, Status, Store,
+    FailureCode, LogKind, MemoryStore, Native, Plugin, PluginKind, Source, SqliteStore, Status, Store,
 };
 
 use super::{Platform, builder, failure, json_of, plugin_node, refusal, result, script};
