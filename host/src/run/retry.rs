@@ -161,7 +161,8 @@ impl<'a> Retry<'a> {
         let result = if shape(node).is_ok() { self.result(survey, step).await? } else { None };
         // Where a step runs again its request may have got through, and only its key keeps that from counting twice.
         let may_repeat = step.status != Status::Success || self.is_named(&step.key);
-        let keeps_key = result.is_some() || may_repeat && !self.has_new_keys && !survey.is_undone(&step.key);
+        let keeps_key = result.as_ref().is_some_and(|prior| prior.is_effect)
+            || (may_repeat || result.is_some()) && !self.has_new_keys && !survey.is_undone(&step.key);
         Ok(PriorNode { key: keeps_key.then(|| self.machine.key_of(step)), evaluated, elements, result })
     }
 

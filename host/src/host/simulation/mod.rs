@@ -93,7 +93,7 @@ async fn case(seed: u64) -> bool {
             sleep(early).await;
             insist(|| first.start(workflow, input.clone()).id(&id)).await;
             sleep(late).await;
-            insist(|| second.signal(&id, "paid", Json::null()).id("once")).await;
+            insist(|| second.signal(&id, "paid", Json::empty_object()).id("once")).await;
         }
     };
     let clients = join_all(Vec::from_iter((0..RUNS).map(client)));

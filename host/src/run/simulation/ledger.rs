@@ -16,8 +16,9 @@ pub(super) struct Ledger {
     derivations: Vec<(Vec<u64>, Vec<u64>)>,
     /// The marks of results that were undone, and of all that was worked out from them.
     void: HashSet<u64>,
-    /// The idempotency keys that steps have to have again, and those that they must not.
+    /// The idempotency keys that steps have to have again, and those that they must not: in the next run, and ever.
     kept_keys: HashMap<StepKey, [u8; 16]>,
+    replaced_keys: HashSet<[u8; 16]>,
     spent_keys: HashSet<[u8; 16]>,
 }
 
@@ -43,6 +44,7 @@ impl Ledger {
         if let Task::Execute { context, .. } = task {
             assert!(!self.standing.contains_key(step), "{step} runs again although its effect stands");
             assert!(!self.spent_keys.contains(&context.key), "{step} has the key of a step that was undone");
+            assert!(!self.replaced_keys.contains(&context.key), "{step} did not get a new key");
             let is_kept = self.kept_keys.get(step).is_none_or(|key| *key == context.key);
             assert!(is_kept || step.contains('['), "{step} has lost its key");
         }
@@ -62,7 +64,7 @@ impl Ledger {
             let reused: HashSet<_> = own().filter(|step| step.is_reused).map(|step| &step.key).collect();
             assert!(self.standing.keys().all(|key| reused.contains(key)), "the run lost track of an effect");
         }
-        self.kept_keys.clear();
+        (self.kept_keys, self.replaced_keys) = Default::default();
         for step in own() {
             let is_undone = unwinding.undone.iter().any(|node| step.key.is_within(node));
             let Some(node) = machine.plan().node(step.node).step() else { continue };
@@ -98,7 +100,6 @@ impl Ledger {
     }
 
     pub(super) fn forget_keys(&mut self) {
-        self.spent_keys
-            .extend(self.kept_keys.drain().filter(|(step, _)| !self.standing.contains_key(step)).map(|it| it.1));
+        self.replaced_keys = self.kept_keys.drain().map(|(_, key)| key).collect();
     }
 }
