@@ -29,7 +29,9 @@ fn a_backlog_behind_a_rate_is_rows_and_holds_up_nothing() {
     let (project, site) = (Project::new(), Site::ok());
     let server = project.serve(&["--max-sandboxes", "8", "--max-active-runs", "20"]);
     server.deploy(json!({ "id": "mail", "steps": [call("send", &site, json!({ "url": site.url, "rate": "1/h" }))] }));
-    server.deploy(json!({ "id": "other", "steps": [{ "id": "nap", "sleep": "50ms" }, { "id": "one", "js": "return 1" }] }));
+    server.deploy(
+        json!({ "id": "other", "steps": [{ "id": "nap", "sleep": "50ms" }, { "id": "one", "js": "return 1" }] }),
+    );
     (0..200).for_each(|run| start(&server, "mail", &run.to_string()));
     eventually("the backlog to leave memory", || (active_runs(&server) < 50).then_some(()));
     assert_eq!(server.run("other", json!({}))["result"], 1);
@@ -76,7 +78,9 @@ fn a_run_without_its_secret_is_blocked_until_that_is_back() {
         move |_| held.lock().map(|_| reply(200, &[], "ok")).unwrap()
     });
     let nap = json!({ "id": "nap", "sleep": "1s" });
-    server.deploy(json!({ "id": "flow", "steps": [call("gate", &gate, json!(gate.url)), nap, call("send", &site, rule)] }));
+    server.deploy(
+        json!({ "id": "flow", "steps": [call("gate", &gate, json!(gate.url)), nap, call("send", &site, rule)] }),
+    );
     server.put("/v1/tenants/acme", json!({})).json(200);
     let set_secret = || assert!(server.put("/v1/tenants/acme/secrets/KEY", "dummy-tenant-secret").status < 300);
     set_secret();
@@ -133,7 +137,8 @@ fn a_damaged_run_is_listed_as_blocked() {
     db.execute("UPDATE runs SET snapshot = x'02ffff'", []).unwrap();
     project.cli(&["run", "flow.json", "--id", "sound"]).json(SUSPENDED);
     let runs = project.cli(&["list"]).json(DONE);
-    let listed: Vec<_> = runs.as_array().unwrap().iter().map(|run| json!([run["runId"], run["blocked"]["code"]])).collect();
+    let listed: Vec<_> =
+        runs.as_array().unwrap().iter().map(|run| json!([run["runId"], run["blocked"]["code"]])).collect();
     assert_eq!(listed, [json!(["sound", null]), json!(["r", "store_failed"])]);
 }
 
@@ -144,7 +149,8 @@ fn a_nested_step_and_an_undo_of_one_id_have_a_path_and_a_key_each() {
     project.write("inner.json", json!({ "id": "inner", "steps": [call] }).to_string());
     let pay = json!({ "id": "pay", "workflow": "./inner.json", "undo": [call] });
     let run = project.run(json!([pay, { "id": "fail", "js": "throw 'no'" }]), json!({})).json(FAILED);
-    let [charge, refund] = ["pay/call", "pay/undo:call"].map(|path| run["steps"][path]["output"]["key"].as_str().unwrap());
+    let [charge, refund] =
+        ["pay/call", "pay/undo:call"].map(|path| run["steps"][path]["output"]["key"].as_str().unwrap());
     assert_ne!(charge, refund);
 }
 

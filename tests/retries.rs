@@ -94,7 +94,9 @@ fn what_follows_an_undone_step_happens_again_but_for_effects_that_stand() {
 #[test]
 fn an_effect_that_would_get_another_input_is_not_repeated() {
     let (project, shop) = (Project::new(), Shop::new());
-    project.run(json!([shop.undoable("book", "release"), shop.step("mail"), shop.step("ship")]), json!({})).json(FAILED);
+    project
+        .run(json!([shop.undoable("book", "release"), shop.step("mail"), shop.step("ship")]), json!({}))
+        .json(FAILED);
     shop.mend();
     assert!(project.cli(&["retry", "r", "--id", "second"]).failed("diverged").contains("mail"));
     assert_eq!(shop.keys("mail").len(), 1);

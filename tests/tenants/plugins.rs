@@ -4,9 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::json;
-use wasmstep::{
-    FailureCode, LogKind, MemoryStore, Native, Plugin, PluginKind, Source, SqliteStore, Status, Store,
-};
+use wasmstep::{FailureCode, LogKind, MemoryStore, Native, Plugin, PluginKind, Source, SqliteStore, Status, Store};
 
 use super::{Platform, builder, failure, json_of, plugin_node, refusal, result, script};
 use crate::support::{Project, eventually, guest};

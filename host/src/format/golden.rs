@@ -105,6 +105,7 @@ fn step(choice: Choice, flags: [bool; 5]) -> StoredStep {
         suspended_at: Some(10),
         ended_at: Some(11),
         answered: Some(("wait".into(), "by".into())),
+        is_answer: true,
         tokens: Some(Tokens { input: 12, output: 13 }),
         knows_link,
         inherited_key: Some([14; 16]),
@@ -209,7 +210,7 @@ fn frames() -> Vec<(StepKey, Frame)> {
 }
 
 fn prior() -> Prior {
-    let answered = Some(Answered { wait: "wait".into(), payload: json(1), by: "by".into() });
+    let answered = Some(Answered { wait: "wait".into(), payload: json(1), by: "by".into(), is_result: true });
     let node = |result| PriorNode {
         key: Some([1; 16]),
         evaluated: Evaluated { with: Some(json(2)), value: Some(json(3)), arm: Some(Some(4)), rounds: (5, true) },

@@ -63,6 +63,8 @@ pub(crate) struct StoredStep {
     pub(crate) ended_at: Option<Millis>,
     /// The id of the wait that it last had answered, and by whom.
     pub(crate) answered: Option<(String, Arc<str>)>,
+    /// Whether its output is that answer, and was handed on as one.
+    pub(crate) is_answer: bool,
     pub(crate) tokens: Option<Tokens>,
     /// Whether it is inside a `notify`, and so may know the link that answers a wait.
     pub(crate) knows_link: bool,

@@ -62,4 +62,6 @@ pub(crate) struct Answered {
     pub(crate) wait: String,
     pub(crate) payload: Json,
     pub(crate) by: Arc<str>,
+    /// Whether the step's result is that answer, and is handed on as one.
+    pub(crate) is_result: bool,
 }

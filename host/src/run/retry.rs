@@ -56,7 +56,8 @@ impl<'a> Retry<'a> {
             left.result.take_if(|_| self.is_named(key));
             left.key.take_if(|_| self.has_new_keys && left.result.is_none());
             if let Some(effect) = &left.result {
-                self.check_fit(&survey, key, None, &effect.result, effect.answered.is_some())?;
+                let is_answer = effect.answered.as_ref().is_some_and(|answered| answered.is_result);
+                self.check_fit(&survey, key, None, &effect.result, is_answer)?;
             }
             prior.nodes.insert(key.clone(), left);
         }
@@ -178,12 +179,13 @@ impl<'a> Retry<'a> {
             (None, None) => return Ok(None),
         };
         let was = self.machine.plan().node(step.node);
-        match self.check_fit(survey, &step.key, Some(was), &result, step.answered.is_some()) {
+        match self.check_fit(survey, &step.key, Some(was), &result, step.is_answer) {
             Err(_) if !is_effect => return Ok(None),
             checked => checked?,
         }
         let payload = load_any(step.answered.as_ref().and(step.suspend_payload.as_ref()), self.chunks).await?;
-        let answered = step.answered.clone().zip(payload).map(|((wait, by), payload)| Answered { wait, payload, by });
+        let answered = step.answered.clone().zip(payload);
+        let answered = answered.map(|((wait, by), payload)| Answered { wait, payload, by, is_result: step.is_answer });
         // On the same version, all that came before the cut is reused, and so gives the same input.
         let input = match is_effect || self.plan.is_some() {
             true => Some(digest(&step.load_input(self.chunks).await?)),
@@ -200,7 +202,7 @@ impl<'a> Retry<'a> {
         key: &StepKey,
         was: Option<&Node>,
         result: &Result<Json, E>,
-        is_answered: bool,
+        is_answer: bool,
     ) -> Result<()> {
         let Some((nodes, _)) = &survey.other else { return Ok(()) };
         let refuse = |would| Err(ErrorCode::Diverged.because(diverged(key, would)));
@@ -209,10 +211,10 @@ impl<'a> Retry<'a> {
             (Some(Kind::Sleep(_)), Kind::Sleep(_)) => return Ok(()),
             (Some(Kind::Wait(_)), Kind::Wait(wait)) => &wait.answer,
             (None | Some(Kind::Step(_)), Kind::Step(step)) => match step.suspend {
-                now if is_answered && was.and_then(Node::step).is_some_and(|was| was.suspend != now) => {
+                now if is_answer && was.and_then(Node::step).is_some_and(|was| was.suspend != now) => {
                     return refuse("suspends in another way in the new version");
                 }
-                Some(Suspend::Next) if is_answered => &step.answer,
+                Some(Suspend::Next) if is_answer => &step.answer,
                 _ => &step.output,
             },
             _ => return refuse("is of another kind in the new version"),

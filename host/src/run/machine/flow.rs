@@ -265,6 +265,9 @@ impl Machine {
         if !self.pass(path, Milestone::Succeeded(&output)) {
             return;
         }
+        if answered {
+            self.amend_record(path, |record| record.is_answer = true);
+        }
         let ending = Ending::Success(output.clone());
         let phase = self.conclude(path, &ending);
         let frame = self.state.frames.swap_remove(path).expect("the frame is under way");

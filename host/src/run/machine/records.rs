@@ -80,6 +80,7 @@ impl Machine {
                 suspended_at: None,
                 ended_at: None,
                 answered: None,
+                is_answer: false,
                 tokens: None,
                 knows_link: frame.knows_link,
                 inherited_key,

@@ -4,7 +4,6 @@ use super::{Machine, shape};
 use crate::format::{Answered, Evaluation, Phase, Prior};
 use crate::model::key::StepKey;
 use crate::run::{Milestone, Past, Place, Recall};
-use crate::workflow::plan::Suspend;
 use crate::{Failure, FailureCode, Json};
 
 impl Machine {
@@ -69,11 +68,8 @@ impl Machine {
                 return true;
             }
         };
-        let frame = self.frame_mut(path);
-        frame.is_final = prior.is_final;
-        let node = frame.node;
-        let keeps_answer = self.plan.node(node).step().is_some_and(|step| step.suspend != Some(Suspend::Next));
-        let hands_answer_on = prior.answered.is_some() && !keeps_answer;
+        self.frame_mut(path).is_final = prior.is_final;
+        let hands_answer_on = prior.answered.as_ref().is_some_and(|answered| answered.is_result);
         self.amend_record(path, |record| {
             (record.is_reused, record.is_effect, record.is_final) = (true, prior.is_effect, prior.is_final);
             record.suspend_payload = prior.answered.as_ref().map(|answered| answered.payload.clone().into());

@@ -80,8 +80,8 @@ fn case(seed: u64) -> Vec<String> {
         let prior = match retry.prior().now_or_never().unwrap() {
             Ok(prior) => prior,
             Err(refusal) => {
-                assert!(must_name && named.is_none() || refusal.code == ErrorCode::Diverged, "{refusal}");
-                break;
+                assert!(must_name && named.is_none(), "{refusal}");
+                return endings;
             }
         };
         world.go_again(last.record.error.as_ref().map(|error| error.step.clone()));
