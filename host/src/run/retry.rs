@@ -208,6 +208,7 @@ impl<'a> Retry<'a> {
         let refuse = |would| Err(ErrorCode::Diverged.because(diverged(key, would)));
         let Some(now) = nodes.get(&without_indexes(key)) else { return refuse("is not in the new version") };
         let schemas = match (was.map(|was| &was.kind), &now.kind) {
+            (None, _) if result.is_err() => return Ok(()),
             (Some(Kind::Sleep(_)), Kind::Sleep(_)) => return Ok(()),
             (Some(Kind::Wait(_)), Kind::Wait(wait)) => &wait.answer,
             (None | Some(Kind::Step(_)), Kind::Step(step)) => match step.suspend {
