@@ -5,14 +5,21 @@ use std::path::PathBuf;
 use std::pin::pin;
 
 use anyhow::Result;
+use clap::builder::NonEmptyStringValueParser;
+use futures::{FutureExt, StreamExt, TryStreamExt, future};
 use serde_json::json;
 
-use super::backend::{Backend, Order};
+use super::backend::Backend;
 use super::output::{self, Exit};
 use super::report::{self, Report};
 use super::session::Session;
 use super::{argument, interrupt, text};
-use crate::{ErrorCode, Json, Run, Status};
+use crate::run::WaitChoice;
+use crate::server::api::history::{ListWaits, WhichWaits};
+use crate::server::api::runs::{self, AnswerWait, CancelRun, NewRun, Retried, RetryRun, SendSignal, Sending, Wanted};
+use crate::server::api::upkeep::Recovered;
+use crate::server::payload::{Files, Value};
+use crate::{ErrorCode, Json, Run, Status, Wait};
 
 #[derive(clap::Args)]
 pub(super) struct Start {
@@ -33,8 +40,9 @@ impl Start {
     pub(super) async fn run(self, session: &Session) -> Result<Exit> {
         let input = argument::input(&self.input)?;
         let backend = session.backend_or_new().await?;
-        let workflow = backend.load(&self.file).await?;
-        drive(session, &*backend, Order::Start { workflow, input, id: self.id, tenant: self.tenant }).await
+        let workflow = session.load_for(&backend, &self.file).await?;
+        let new = NewRun { input, run_id: self.id.clone(), tenant: self.tenant };
+        drive(session, &backend, self.id, backend.start(workflow, new)).await
     }
 }
 
@@ -56,9 +64,33 @@ pub(super) struct Resume {
 impl Resume {
     pub(super) async fn run(self, session: &Session) -> Result<Exit> {
         let Self { run, data, wait, step } = self;
-        let order = Order::Answer { run, answer: argument::data(&data)?, wait, step };
-        drive(session, &*session.backend().await?, order).await
+        let (data, backend) = (argument::data(&data)?, session.backend().await?);
+        let wait = match wait {
+            Some(wait) => wait,
+            None => open_wait(&backend, &run, step).await?,
+        };
+        drive(session, &backend, Some(run.clone()), answer(&backend, run, wait, data)).await
     }
+}
+
+/// The id of the wait at `step`, or else of the only one. No call takes an answer that names none.
+async fn open_wait(backend: &Backend, run: &str, step: Option<String>) -> crate::Result<String> {
+    let which = WhichWaits { step: step.clone(), limit: 2.try_into().ok(), after: None };
+    let page = backend.call(ListWaits { run: run.into(), which }).await?;
+    if let ([wait], None) = (&page.waits[..], page.next)
+        && step.as_deref().is_none_or(|step| *step == *wait.step)
+    {
+        return Ok(wait.id.clone());
+    }
+    let Run { status, waits, wait_count, .. } = backend.get(run, false).await?;
+    Err(match step {
+        None if wait_count > 1 => WaitChoice::ambiguous(run, wait_count, waits.iter().map(|wait| &*wait.step)),
+        step => step.map_or(WaitChoice::Only, WaitChoice::Step).unmet(run, status),
+    })
+}
+
+async fn answer(backend: &Backend, run: String, wait: String, answer: Json) -> crate::Result<Run> {
+    Ok(backend.call(AnswerWait { run, wait, wanted: backend.settling(), answer: Value(answer) }).await?.0)
 }
 
 #[derive(clap::Args)]
@@ -70,12 +102,18 @@ pub(super) struct Signal {
     /// What it carries: JSON, @file, or - for standard input
     #[arg(long, value_name = "JSON", default_value = "{}", allow_hyphen_values = true)]
     data: String,
+    /// The signal's id. The run takes each id once, and a repeat does nothing
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
+    id: Option<String>,
 }
 
 impl Signal {
     pub(super) async fn run(self, session: &Session) -> Result<Exit> {
-        let order = Order::Signal { run: self.run, name: self.name, data: argument::data(&self.data)? };
-        drive(session, &*session.backend().await?, order).await
+        let (data, backend) = (Value(argument::data(&self.data)?), session.backend().await?);
+        let Wanted { wait, steps } = backend.settling();
+        let how = Sending { id: self.id, wait, steps };
+        let call = SendSignal { run: self.run.clone(), signal: self.name, how, data };
+        drive(session, &backend, Some(self.run), async { Ok(backend.call(call).await?.0) }).await
     }
 }
 
@@ -92,16 +130,31 @@ pub(super) struct Retry {
     /// The new run's id
     #[arg(long)]
     id: Option<String>,
+    /// Give new idempotency keys to the step that failed, the named one and any that were cut short
+    #[arg(long)]
+    new_key: bool,
+    /// Say which steps would be reused and which would happen again, and start nothing
+    #[arg(long)]
+    dry_run: bool,
 }
 
 impl Retry {
     pub(super) async fn run(self, session: &Session) -> Result<Exit> {
-        let backend = session.backend().await?;
-        let workflow = match &self.with {
-            Some(file) => Some(backend.load(file).await?),
+        let (Self { run, from, with, id, new_key, dry_run }, backend) = (self, session.backend().await?);
+        let with = match with {
+            Some(file) => Some(Files::Loaded(session.load_for(&backend, &file).await?)),
             None => None,
         };
-        drive(session, &*backend, Order::Retry { run: self.run, from: self.from, workflow, id: self.id }).await
+        let retry = runs::Retry { from, run_id: id.clone(), with, deployed: false, new_key, dry_run };
+        let call = backend.call(RetryRun { run, wanted: backend.settling(), retry });
+        let misfit = || ErrorCode::Unavailable.because("the server's reply does not fit the call; check the URL");
+        if dry_run {
+            let Retried::Preview(preview) = call.await? else { return Err(misfit().into()) };
+            session.progress.clear();
+            return session.output.print(&preview, |out| report::retry_preview(out, &preview));
+        }
+        let started = async { if let Retried::Run(run) = call.await? { Ok(*run) } else { Err(misfit()) } };
+        drive(session, &backend, id, started).await
     }
 }
 
@@ -113,7 +166,9 @@ pub(super) struct Cancel {
 
 impl Cancel {
     pub(super) async fn run(self, session: &Session) -> Result<Exit> {
-        match drive(session, &*session.backend().await?, Order::Cancel { run: self.run }).await? {
+        let backend = session.backend().await?;
+        let call = CancelRun { run: self.run.clone(), wanted: backend.settling() };
+        match drive(session, &backend, Some(self.run), async { Ok(backend.call(call).await?.0) }).await? {
             interrupted @ Exit::Interrupted(_) => Ok(interrupted),
             _ => Ok(Exit::Done),
         }
@@ -126,15 +181,12 @@ pub(super) struct Recover {}
 impl Recover {
     pub(super) async fn run(self, session: &Session) -> Result<Exit> {
         let backend = session.backend().await?;
-        let (outcomes, interrupted) = until_interrupted(session, &*backend, backend.recover()).await;
-        let (mut runs, mut refusals) = (Vec::new(), Vec::new());
-        for outcome in outcomes? {
-            match outcome {
-                Ok(run) => runs.push(printable(session, &*backend, run).await?),
-                Err(refusal) if interrupted.is_none() => refusals.push(refusal),
-                Err(_) => {}
-            }
+        let (recovered, interrupted) = until_interrupted(session, &backend, backend.recover()).await;
+        let (Recovered { runs: driven, errors }, mut runs) = (recovered?, Vec::new());
+        for run in driven {
+            runs.push(printable(session, &backend, run).await?);
         }
+        let mut refusals = if interrupted.is_none() { errors } else { Vec::new() };
         // The command as a whole is refused only if it changed nothing.
         let last = refusals.pop_if(|_| runs.is_empty());
         refusals.iter().for_each(output::complain);
@@ -149,11 +201,17 @@ impl Recover {
     }
 }
 
-/// Carries out an order, and then the answers that the person at the terminal gives to requests for approval.
-async fn drive(session: &Session, backend: &dyn Backend, mut order: Order) -> Result<Exit> {
+/// Makes a call on the run with that id, and then gives the answers of the person at the terminal to its requests.
+async fn drive(
+    session: &Session,
+    backend: &Backend,
+    mut id: Option<String>,
+    call: impl Future<Output = crate::Result<Run>>,
+) -> Result<Exit> {
+    let mut call = call.boxed_local();
     session.progress.show_steps();
     loop {
-        let (run, interrupted) = until_interrupted(session, backend, backend.drive(order)).await;
+        let (run, interrupted) = until_interrupted(session, backend, backend.drive(id.as_deref(), call)).await;
         let run = match (run, interrupted) {
             (Err(error), Some(exit)) if error.code == ErrorCode::Unavailable => {
                 session.output.refuse(&error.code.because("interrupted; the run is not cancelled").into());
@@ -162,9 +220,11 @@ async fn drive(session: &Session, backend: &dyn Backend, mut order: Order) -> Re
             (run, _) => run?,
         };
         if interrupted.is_none()
-            && let Some(answer) = ask_for_approval(session, &run)?
+            && let Some(wait) = oldest_request(session, backend, &run).await?
+            && let Some(verdict) = ask_for_approval(&wait)?
         {
-            order = answer;
+            id = Some(run.run_id.to_string());
+            call = answer(backend, run.run_id.to_string(), wait.id, verdict).boxed_local();
             continue;
         }
         let run = printable(session, backend, run).await?;
@@ -182,14 +242,14 @@ async fn drive(session: &Session, backend: &dyn Backend, mut order: Order) -> Re
 }
 
 /// `--json` prints whole records.
-async fn printable(session: &Session, backend: &dyn Backend, run: Run) -> Result<Run> {
+async fn printable(session: &Session, backend: &Backend, run: Run) -> Result<Run> {
     Ok(if session.output.is_json { backend.get(&run.run_id, true).await? } else { run })
 }
 
 /// Awaits `work`. At a signal it lets go of the runs, which has `work` return early.
 async fn until_interrupted<T>(
     session: &Session,
-    backend: &dyn Backend,
+    backend: &Backend,
     work: impl Future<Output = T>,
 ) -> (T, Option<Exit>) {
     let (signal, mut work) = (interrupt::catch(), pin!(work));
@@ -202,10 +262,20 @@ async fn until_interrupted<T>(
     ended
 }
 
-/// Shows the oldest request that waits for approval, if a person is there to decide.
-fn ask_for_approval(session: &Session, run: &Run) -> Result<Option<Order>> {
-    let is_attended = io::stdin().is_terminal() && io::stderr().is_terminal() && !session.output.is_json;
-    let Some(wait) = run.waits.iter().find(|wait| wait.request && is_attended) else { return Ok(None) };
+/// The oldest request that waits for approval, if a person is there to decide.
+async fn oldest_request(session: &Session, backend: &Backend, run: &Run) -> crate::Result<Option<Wait>> {
+    if !io::stdin().is_terminal() || !io::stderr().is_terminal() || session.output.is_json {
+        return Ok(None);
+    }
+    let known = run.waits.iter().find(|wait| wait.request);
+    if known.is_some() || run.waits.len() as u64 == run.wait_count {
+        return Ok(known.cloned());
+    }
+    backend.waits(&run.run_id).try_filter(|wait| future::ready(wait.request)).next().await.transpose()
+}
+
+/// Shows a request, and gives the answer to it unless that is put off.
+fn ask_for_approval(wait: &Wait) -> Result<Option<Json>> {
     // What was typed before the request was shown is no answer to it.
     // SAFETY: the call takes no pointer, and only drops the terminal's unread input.
     unsafe { libc::tcflush(libc::STDIN_FILENO, libc::TCIFLUSH) };
@@ -221,6 +291,5 @@ fn ask_for_approval(session: &Session, run: &Run) -> Result<Option<Order>> {
             _ => {}
         }
     };
-    let answer = Json::of(&json!({ "approved": approved }));
-    Ok(Some(Order::Answer { run: run.run_id.to_string(), answer, wait: Some(wait.id.clone()), step: None }))
+    Ok(Some(Json::of(&json!({ "approved": approved }))))
 }

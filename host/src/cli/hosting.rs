@@ -10,6 +10,8 @@ use super::output::Exit;
 use super::session::Session;
 use super::text::line;
 use crate::Preview;
+use crate::server::api::workflows::{DeployWorkflow, How};
+use crate::server::payload::Files;
 
 #[derive(clap::Args)]
 pub(super) struct Deploy {
@@ -31,7 +33,8 @@ impl Deploy {
     pub(super) async fn run(self, session: &Session) -> Result<Exit> {
         let workflow = session.load(&self.file).await?;
         let backend = if self.dry_run { session.backend().await? } else { session.backend_or_new().await? };
-        let preview = backend.deploy(&workflow, self.dry_run).await?;
+        let (id, how) = (workflow.id().into(), How { dry_run: Some(self.dry_run) });
+        let preview = backend.call(DeployWorkflow { workflow: id, how, files: Files::Loaded(workflow) }).await?;
         session.output.print(&Deployed { ok: true, preview: &preview }, |out| {
             let what = format!("{} version {:.12}", line(&preview.id), preview.version.to_string());
             let place = line(&session.place());

@@ -64,6 +64,8 @@ enum Command {
     Show(records::Show),
     /// List runs, newest first
     List(records::List),
+    /// List a run's open waits, oldest first
+    Waits(records::Waits),
     /// Print a run's events
     Events(records::Events),
     /// Delete a run that is not running
@@ -111,6 +113,7 @@ impl Command {
             Self::Recover(command) => command.run(session).await,
             Self::Show(command) => command.run(session).await,
             Self::List(command) => command.run(session).await,
+            Self::Waits(command) => command.run(session).await,
             Self::Events(command) => command.run(session).await,
             Self::Delete(command) => command.run(session).await,
             Self::Prune(command) => command.run(session).await,

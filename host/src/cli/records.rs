@@ -1,22 +1,26 @@
 //! The commands that read and delete stored runs.
 
-use std::io::Write;
+use std::io::{self, Write};
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use anyhow::Result;
 use clap::builder::NonEmptyStringValueParser;
-use futures::StreamExt;
+use futures::{StreamExt, TryStreamExt};
+use serde::Serialize;
 use serde_json::json;
 
-use super::backend::Backend;
-use super::output::{Exit, json_line};
+use super::backend::PAGE;
+use super::output::{Exit, Output, Writer, json_line};
 use super::report::{self, Report};
 use super::session::Session;
 use super::text::counted;
-use crate::{ErrorCode, Filter, Run, Status, parse_duration};
-
-/// How many runs or events are fetched and printed at a time.
-const PAGE: usize = 200;
+use crate::server::api::events::{FollowRun, LastEventId, WhichEvents};
+use crate::server::api::history::{ListRuns, ListSteps, WhichRuns, WhichSteps};
+use crate::server::api::runs::DeleteRun;
+use crate::server::api::upkeep::{self, Pruning};
+use crate::server::request::Span;
+use crate::{ErrorCode, Event, EventKind, Status, parse_duration};
 
 #[derive(clap::Args)]
 pub(super) struct Show {
@@ -26,8 +30,26 @@ pub(super) struct Show {
 
 impl Show {
     pub(super) async fn run(self, session: &Session) -> Result<Exit> {
-        let run = session.backend().await?.get(&self.run, true).await?;
-        session.output.print(&run, |out| Report::new(session, &run).whole(out))
+        let (backend, output) = (session.backend().await?, &session.output);
+        let run = backend.get(&self.run, true).await?;
+        if output.is_json {
+            return output.print(&run, |_| Ok(()));
+        }
+        let report = Report::new(session, &run);
+        output.write(|out| report.particulars(out))?;
+        if let Some(steps) = &run.steps {
+            output.write(|out| report::steps(out, steps))?;
+        } else {
+            let which = |after| WhichSteps { limit: NonZeroU32::new(PAGE), after, ..WhichSteps::default() };
+            let mut pages =
+                backend.pages(|after| ListSteps { run: self.run.clone(), which: which(after) }, |it| &it.next);
+            while !output.is_closed()
+                && let Some(page) = pages.try_next().await?
+            {
+                output.write(|out| report::steps(out, &page.steps))?;
+            }
+        }
+        output.print(&run, |out| writeln!(out).and_then(|()| report.outcome(out)).and_then(|()| report.result(out)))
     }
 }
 
@@ -42,6 +64,9 @@ pub(super) struct List {
     /// Only runs of this tenant
     #[arg(long, value_parser = NonEmptyStringValueParser::new())]
     tenant: Option<String>,
+    /// With false, only runs that have no retry; with true, only those that have one
+    #[arg(long, value_name = "BOOL")]
+    retried: Option<bool>,
     /// Only the newest N
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     limit: Option<u32>,
@@ -50,43 +75,72 @@ pub(super) struct List {
 impl List {
     pub(super) async fn run(self, session: &Session) -> Result<Exit> {
         let (backend, output) = (session.backend().await?, &session.output);
-        let mut filter =
-            Filter { workflow: self.workflow, status: self.status, tenant: self.tenant, ..Filter::default() };
-        let (limit, mut shown) = (self.limit.map_or(usize::MAX, |limit| limit as usize), 0);
-        loop {
-            filter.limit = PAGE.min(limit - shown);
-            let page = backend.list(&filter).await?;
-            if output.is_json {
-                for run in &page.runs {
-                    let Some(run) = whole(&*backend, run, &filter).await? else { continue };
-                    output.write(|out| {
-                        out.write_all(if shown == 0 { b"[" } else { b"," })?;
-                        Ok(serde_json::to_writer(out, &run)?)
-                    })?;
-                    shown += 1;
-                }
-            } else if !page.runs.is_empty() {
-                output.write(|out| report::table(out, &page.runs, shown == 0))?;
-                shown += page.runs.len();
-            }
-            filter.after = page.next;
-            if page.next.is_none() || shown >= limit || output.is_closed() {
-                break;
-            }
+        let Self { workflow, status, tenant, retried, limit } = self;
+        let (steps, most) = (Some(output.is_json), limit.map_or(usize::MAX, |limit| limit as usize));
+        let limit = NonZeroU32::new(limit.unwrap_or(PAGE).min(PAGE));
+        let which = WhichRuns { workflow, status, tenant, retried, limit, steps, ..WhichRuns::default() };
+        let mut pages = backend.pages(|after| ListRuns { which: WhichRuns { after, ..which.clone() } }, |it| &it.next);
+        let mut listing = Listing { output, shown: 0 };
+        while listing.shown < most
+            && !output.is_closed()
+            && let Some(mut page) = pages.try_next().await?
+        {
+            page.runs.truncate(most - listing.shown);
+            listing.add(&page.runs, report::table)?;
         }
-        match (shown, output.is_json) {
-            (0, _) => output.print(&json!([]), |out| writeln!(out, "No runs.")),
-            (_, true) => output.write(|out| writeln!(out, "]")).map(|()| Exit::Done),
-            (_, false) => Ok(Exit::Done),
-        }
+        listing.end("No runs.")
     }
 }
 
-/// A listed run with its steps, unless it has gone, or gone on, since.
-async fn whole(backend: &dyn Backend, listed: &Run, filter: &Filter) -> Result<Option<Run>> {
-    match backend.get(&listed.run_id, true).await {
-        Err(error) if error.code == ErrorCode::NotFound => Ok(None),
-        run => Ok(Some(run?).filter(|run| filter.statuses().any(|status| status == run.status))),
+#[derive(clap::Args)]
+pub(super) struct Waits {
+    /// The run's id
+    run: String,
+}
+
+impl Waits {
+    pub(super) async fn run(self, session: &Session) -> Result<Exit> {
+        let (backend, output) = (session.backend().await?, &session.output);
+        let mut batches = backend.waits(&self.run).try_chunks(PAGE as usize);
+        let mut listing = Listing { output, shown: 0 };
+        while !output.is_closed()
+            && let Some(waits) = batches.try_next().await.map_err(|broken| broken.1)?
+        {
+            listing.add(&waits, report::waits)?;
+        }
+        listing.end("No wait is open.")
+    }
+}
+
+/// A list that is printed a page at a time: as one JSON array, or as a table.
+struct Listing<'a> {
+    output: &'a Output,
+    shown: usize,
+}
+
+impl Listing<'_> {
+    /// `table` is told whether to begin with its heading.
+    fn add<T: Serialize>(&mut self, items: &[T], table: fn(&mut Writer, &[T], bool) -> io::Result<()>) -> Result<()> {
+        if items.is_empty() {
+            return Ok(());
+        }
+        self.output.write(|out| match self.output.is_json {
+            true => items.iter().zip(self.shown..).try_for_each(|(item, index)| {
+                out.write_all(if index == 0 { b"[" } else { b"," })?;
+                Ok(serde_json::to_writer(&mut *out, item)?)
+            }),
+            false => table(out, items, self.shown == 0),
+        })?;
+        self.shown += items.len();
+        Ok(())
+    }
+
+    fn end(self, if_empty: &str) -> Result<Exit> {
+        match (self.shown, self.output.is_json) {
+            (0, _) => self.output.print(&json!([]), |out| writeln!(out, "{if_empty}")),
+            (_, true) => self.output.write(|out| writeln!(out, "]")).map(|()| Exit::Done),
+            (_, false) => Ok(Exit::Done),
+        }
     }
 }
 
@@ -97,12 +151,21 @@ pub(super) struct Events {
     /// Go on printing them as they come, until the run ends
     #[arg(long, short)]
     follow: bool,
+    /// Only the first N
+    #[arg(long, value_name = "N")]
+    limit: Option<NonZeroU32>,
 }
 
 impl Events {
     pub(super) async fn run(self, session: &Session) -> Result<Exit> {
         let (backend, output) = (session.backend().await?, &session.output);
-        let mut batches = backend.events(&self.run, self.follow).await?.ready_chunks(PAGE);
+        let which = WhichEvents { follow: Some(self.follow), limit: self.limit, ..WhichEvents::default() };
+        let events = backend.call(FollowRun { run: self.run, which, last: LastEventId(None) }).await?;
+        let is_last = |event: Event| {
+            matches!(event.kind, EventKind::RunEnd { .. })
+                || self.limit.is_some_and(|it| event.seq == u64::from(it.get()))
+        };
+        let (mut batches, mut is_whole) = (events.stream.ready_chunks(PAGE as usize), !self.follow);
         while !output.is_closed()
             && let Some(batch) = batches.next().await
         {
@@ -112,7 +175,10 @@ impl Events {
                     |event| if output.is_json { json_line(out, event) } else { report::event(out, event) },
                 )
             })?;
-            batch.into_iter().try_for_each(|event| event.map(drop))?;
+            batch.into_iter().try_for_each(|event| event.map(|event| is_whole |= is_last(event)))?;
+        }
+        if !is_whole && !output.is_closed() {
+            return Err(ErrorCode::Unavailable.because("the server stopped before the run ended").into());
         }
         Ok(Exit::Done)
     }
@@ -126,7 +192,7 @@ pub(super) struct Delete {
 
 impl Delete {
     pub(super) async fn run(self, session: &Session) -> Result<Exit> {
-        session.backend().await?.delete(&self.run).await?;
+        session.backend().await?.call(DeleteRun { run: self.run.clone() }).await?;
         session.output.done(&format!("Deleted run {}.", self.run))
     }
 }
@@ -143,7 +209,8 @@ pub(super) struct Prune {
 
 impl Prune {
     pub(super) async fn run(self, session: &Session) -> Result<Exit> {
-        let deleted = session.backend().await?.prune(self.older_than, self.status).await?;
+        let which = Pruning { older_than: Span(self.older_than), status: self.status };
+        let deleted = session.backend().await?.call(upkeep::Prune { which }).await?.deleted;
         let reply = json!({ "ok": true, "deleted": deleted });
         session.output.print(&reply, |out| writeln!(out, "Deleted {}.", counted(deleted, "run")))
     }

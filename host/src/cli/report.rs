@@ -1,14 +1,16 @@
 //! Runs and events, laid out for people.
 
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use console::style;
+use indexmap::IndexMap;
 
 use super::output::Writer;
 use super::session::Session;
 use super::text::{self, counted, date, duration, indented, line, mark, members, pretty, tinted};
 use crate::workflow::units::printable;
-use crate::{Event, EventKind, Failure, Json, Run, Status, StepRecord, Wait, clock};
+use crate::{Blocked, Event, EventKind, Failure, Json, RetryPreview, Run, Status, StepRecord, Wait, clock};
 
 /// How many of a run's open waits are shown with the command that answers them.
 const SHOWN_WAITS: usize = 5;
@@ -26,26 +28,18 @@ impl<'a> Report<'a> {
         Self { session, run }
     }
 
-    /// The run's particulars, its steps and its outcome.
-    pub(super) fn whole(&self, out: &mut Writer) -> io::Result<()> {
+    /// What stands above the run's steps.
+    pub(super) fn particulars(&self, out: &mut Writer) -> io::Result<()> {
         let run = self.run;
         let mut field = |name: &str, value: &str| writeln!(out, "{:<10}{value}", style(name).dim());
         field("workflow", &format!("{} (version {:.12})", line(&run.workflow_id), run.version.to_string()))?;
         run.tenant.iter().try_for_each(|tenant| field("tenant", &line(tenant)))?;
         run.retry_of.iter().try_for_each(|original| field("retry of", &line(original)))?;
+        run.retried_by.iter().try_for_each(|retry| field("retry", &line(retry)))?;
         field("started", &date(run.started_at))?;
         run.wake_at.iter().try_for_each(|at| field("wakes", &date(*at)))?;
         field("input", &printable(run.input_data.as_str(), 100))?;
-        writeln!(out)?;
-        let steps = || run.steps.iter().flatten();
-        let width = steps().map(|(path, _)| path.len()).max().unwrap_or(0).min(40);
-        for (path, step) in steps() {
-            let took = step.ended_at.map(|end| duration(end.saturating_sub(step.started_at))).unwrap_or_default();
-            writeln!(out, "{} {:<width$}  {:>8}  {}", mark(step.status), line(path), style(took).dim(), remarks(step))?;
-        }
-        writeln!(out)?;
-        self.outcome(out)?;
-        self.result(out)
+        writeln!(out)
     }
 
     /// The run's result as JSON, if it has one.
@@ -65,12 +59,18 @@ impl<'a> Report<'a> {
             Status::Cancelled => "was cancelled".into(),
         };
         writeln!(out, "Run {} {}", line(&run.run_id), tinted(run.status, state).bold())?;
+        if let Some(Blocked { code, message, since }) = &run.blocked {
+            writeln!(out, "\n  It has been blocked since {} by {code}: {}", date(*since), indented(message, "    "))?;
+        }
         run.error.iter().try_for_each(|error| writeln!(out, "\n  {}", failure(error)))?;
         run.undo_failed.iter().try_for_each(|error| writeln!(out, "\n  The undo {}", failure(error)))?;
         run.waits.iter().take(SHOWN_WAITS).try_for_each(|wait| self.wait(out, wait))?;
-        if let more @ 1.. = run.waits.len().saturating_sub(SHOWN_WAITS) {
-            let all = self.command("show", &["--json"]);
-            writeln!(out, "\nThere are {}, which this lists: {all}", counted(more as u64, "more wait"))?;
+        if let more @ 1.. = run.wait_count.saturating_sub(SHOWN_WAITS as u64) {
+            let all = self.command("waits", &[]);
+            writeln!(out, "\nThere are {}, which this lists: {all}", counted(more, "more wait"))?;
+        }
+        if let Some(retry) = &run.retried_by {
+            return writeln!(out, "\nIt was retried by run {}.", line(retry));
         }
         match run.status {
             Status::Suspended if self.session.is_in_memory() => {
@@ -98,6 +98,9 @@ impl<'a> Report<'a> {
             if wait.payload != Json::null() {
                 writeln!(out, "\n  {}", pretty(&wait.payload, "  "))?;
             }
+        }
+        if let Some(error) = &wait.notify_failed {
+            writeln!(out, "\n  Perhaps nobody was told of it: {}", failure(error))?;
         }
         if self.session.is_in_memory() {
             return Ok(());
@@ -133,7 +136,17 @@ impl<'a> Report<'a> {
     }
 }
 
+/// One line a step.
+pub(super) fn steps(out: &mut Writer, steps: &IndexMap<Arc<str>, StepRecord>) -> io::Result<()> {
+    let width = steps.keys().map(|path| path.len()).max().unwrap_or(0).min(40);
+    steps.iter().try_for_each(|(path, step)| {
+        let took = step.ended_at.map(|end| duration(end.saturating_sub(step.started_at))).unwrap_or_default();
+        writeln!(out, "{} {:<width$}  {:>8}  {}", mark(step.status), line(path), style(took).dim(), remarks(step))
+    })
+}
+
 fn remarks(step: &StepRecord) -> String {
+    let reused = step.reused.then(|| "reused".into());
     let tries = step.attempts.filter(|tries| *tries > 1).map(|tries| format!("attempt {tries}"));
     let answerer = step.answered_by.as_ref().map(|name| format!("answered by {name}"));
     let tokens = step.tokens.map(|used| format!("{} + {} tokens", used.input, used.output));
@@ -141,7 +154,7 @@ fn remarks(step: &StepRecord) -> String {
         (Some(error), _) => Some(printable(&format!("{}: {}", error.code, error.message), 60)),
         (None, output) => output.as_ref().map(|output| printable(output.as_str(), 60)),
     };
-    line(&[tries, answerer, tokens, value].into_iter().flatten().collect::<Vec<_>>().join(", "))
+    line(&[reused, tries, answerer, tokens, value].into_iter().flatten().collect::<Vec<_>>().join(", "))
 }
 
 pub(super) fn failure(Failure { code, message, step }: &Failure) -> String {
@@ -208,8 +221,37 @@ pub(super) fn table(out: &mut Writer, runs: &[Run], with_heading: bool) -> io::R
         let status = tinted(run.status, run.status.to_string());
         let step = run.suspended_step.as_ref().or(run.error.as_ref().map(|error| &error.step));
         let step = step.map(|step| format!("  {}", line(step))).unwrap_or_default();
-        writeln!(out, "{id:<ids$}  {workflow:<workflows$}  {status:<9}  {started}{step}")
+        writeln!(out, "{id:<ids$}  {workflow:<workflows$}  {status:<9}  {started}{step}{}", notes(run))
     })
+}
+
+/// What a run's line has to add, each in parentheses.
+fn notes(run: &Run) -> String {
+    let notes = [
+        run.blocked.as_ref().map(|blocked| format!("blocked: {}", blocked.code)),
+        (run.wait_count > 1).then(|| counted(run.wait_count, "wait")),
+        run.waits.iter().any(|wait| wait.notify_failed.is_some()).then(|| "notify failed".into()),
+        run.retried_by.as_ref().map(|retry| format!("retried by {}", line(retry))),
+    ];
+    notes.into_iter().flatten().fold(String::new(), |all, note| format!("{all}  ({note})"))
+}
+
+/// One line a wait.
+pub(super) fn waits(out: &mut Writer, waits: &[Wait], with_heading: bool) -> io::Result<()> {
+    let ids = waits.iter().map(|wait| wait.id.len()).fold("WAIT".len(), usize::max);
+    if with_heading {
+        writeln!(out, "{}", style(format!("{:<ids$}  {:<19}  STEP", "WAIT", "OPENED")).dim())?;
+    }
+    waits.iter().try_for_each(|wait| {
+        let note = if wait.notify_failed.is_some() { "  (notify failed)" } else { "" };
+        writeln!(out, "{:<ids$}  {}  {}{note}", line(&wait.id), date(wait.suspended_at), line(&wait.step))
+    })
+}
+
+pub(super) fn retry_preview(out: &mut Writer, preview: &RetryPreview) -> io::Result<()> {
+    preview.reused.iter().try_for_each(|path| writeln!(out, "reused  {}", line(path)))?;
+    preview.again.iter().try_for_each(|path| writeln!(out, "again   {}", line(path)))?;
+    writeln!(out, "Nothing was started.")
 }
 
 pub(super) fn event(out: &mut Writer, event: &Event) -> io::Result<()> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::backend::{Backend, Client, Local, Remote};
+use super::backend::{Backend, Client, Remote};
 use super::output::Output;
 use super::progress::Progress;
 use super::serve::parse_public_url;
@@ -53,7 +53,7 @@ impl Session {
     }
 
     /// The server that `--server` names, if it names one.
-    pub(super) fn server(&self) -> Result<Option<Client>> {
+    fn server(&self) -> Result<Option<Client>> {
         Ok(self.server.as_deref().map(|url| Client::new(url, variable("WASMSTEP_TOKEN"))).transpose()?)
     }
 
@@ -135,18 +135,26 @@ impl Session {
         Ok(workflow?)
     }
 
+    /// Loads a workflow on the host that will run it, if that is here, so that it is compiled once.
+    pub(super) async fn load_for(&self, backend: &Backend, file: &Path) -> Result<Workflow> {
+        match backend {
+            Backend::Local { host, .. } => Ok(host.load(Source::file(file)).await?),
+            Backend::Remote(_) => self.load(file).await,
+        }
+    }
+
     /// Where the runs are, for a command that adds to them.
-    pub(super) async fn backend_or_new(&self) -> Result<Box<dyn Backend>> {
+    pub(super) async fn backend_or_new(&self) -> Result<Backend> {
         Ok(match self.server()? {
-            Some(client) => Box::new(Remote::new(client, self.scratch_host()?, self.progress.clone())),
-            None => Box::new(Local::new(self.local_host().await?, None)),
+            Some(client) => Backend::Remote(Remote::new(client, self.progress.clone())),
+            None => Backend::Local { host: self.local_host().await?, missing: None },
         })
     }
 
     /// Where the runs are. Looking for them in the wrong folder leaves no empty store there.
-    pub(super) async fn backend(&self) -> Result<Box<dyn Backend>> {
+    pub(super) async fn backend(&self) -> Result<Backend> {
         match self.missing_store() {
-            Some(missing) => Ok(Box::new(Local::new(self.scratch_host()?, Some(missing.into())))),
+            Some(missing) => Ok(Backend::Local { host: self.scratch_host()?, missing: Some(missing.into()) }),
             None => self.backend_or_new().await,
         }
     }

@@ -5,19 +5,16 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
-use http::Method;
-use serde::de::{DeserializeOwned, IgnoredAny};
-use serde_json::{Value, json};
 
-use super::backend::Client;
 use super::output::{Exit, Writer, tell};
 use super::session::Session;
 use super::text::{counted, date, duration, line};
 use crate::sandbox::size;
+use crate::server::api::tenants::*;
 use crate::workflow::units::quoted;
 use crate::{
-    ErrorCode, Host, HttpRule, IssuedToken, LogEntry, LogKind, Plugin, PluginInfo, PluginKind, Quotas, TenantInfo,
-    TenantSettings, Usage, parse_duration, parse_size,
+    ErrorCode, HttpRule, LogEntry, LogKind, Plugin, PluginInfo, PluginKind, Quotas, TenantInfo, TenantSettings, Usage,
+    parse_duration, parse_size,
 };
 
 #[derive(clap::Subcommand)]
@@ -91,55 +88,60 @@ fn parse_rule(text: &str) -> Result<HttpRule> {
 
 impl Tenants {
     pub(super) async fn run(self, session: &Session) -> Result<Exit> {
-        let (output, keeper) = (&session.output, Keeper::of(session, matches!(self, Self::Put { .. })).await?);
+        let output = &session.output;
+        let backend = match self {
+            Self::Put { .. } => session.backend_or_new().await?,
+            _ => session.backend().await?,
+        };
         match self {
             Self::Put { tenant, settings: Settings { http, concurrency, runs_per_day, cpu_per_day, storage } } => {
                 let limits = Quotas { concurrency, runs_per_day, cpu_per_day, storage };
-                let info = keeper.put(&tenant, TenantSettings { http, limits }).await?;
+                let info = backend.call(PutTenant { tenant, settings: TenantSettings { http, limits } }).await?;
                 output.print(&info, |out| show(out, &info))
             }
             Self::List => {
-                let names = keeper.list().await?;
+                let names = backend.call(ListTenants {}).await?.tenants;
                 output.print(&names, |out| names.iter().try_for_each(|name| writeln!(out, "{}", line(name))))
             }
             Self::Show { tenant } => {
-                let info = keeper.get(&tenant).await?;
+                let info = backend.call(GetTenant { tenant }).await?;
                 output.print(&info, |out| show(out, &info))
             }
             Self::Delete { tenant } => {
-                keeper.delete(&tenant).await?;
+                backend.call(DeleteTenant { tenant: tenant.clone() }).await?;
                 output.done(&format!("Deleted the tenant {tenant}."))
             }
             Self::Token { tenant, name } => {
-                let issued = keeper.issue_token(&tenant, name.as_deref()).await?;
+                let issued = backend.call(CreateTenantToken { tenant, new: NewToken { name } }).await?;
                 if !output.is_json {
                     tell(&line(&format!("Made the token {}. It cannot be shown again.", issued.about.name)));
                 }
                 output.print(&issued, |out| writeln!(out, "{}", line(&issued.secret)))
             }
             Self::Upload { tenant, name, file } => {
-                let info = keeper.upload(&tenant, &name, read_plugin(&file)?).await?;
+                let upload = PluginUpload { plugin: read_plugin(&file)?, place: None };
+                let info = backend.call(UploadPlugin { tenant, name, upload }).await?;
                 session.progress.clear();
                 output.print(&info, |out| writeln!(out, "{} is live.", describe(&info)))
             }
             Self::RemovePlugin { tenant, name } => {
-                keeper.remove_plugin(&tenant, &name).await?;
+                backend.call(DeletePlugin { tenant, name: name.clone() }).await?;
                 output.done(&format!("Removed the plugin {name}."))
             }
             Self::Secret { tenant, name } => {
-                keeper.set_secret(&tenant, &name, read_secret()?).await?;
+                backend.call(PutSecret { tenant, name: name.clone(), secret: Secret(read_secret()?) }).await?;
                 output.done(&format!("Set the secret {name}."))
             }
             Self::RemoveSecret { tenant, name } => {
-                keeper.remove_secret(&tenant, &name).await?;
+                backend.call(DeleteSecret { tenant, name: name.clone() }).await?;
                 output.done(&format!("Removed the secret {name}."))
             }
             Self::Usage { tenant } => {
-                let usage = keeper.usage(&tenant).await?;
+                let usage = backend.call(GetUsage { tenant }).await?;
                 output.print(&usage, |out| show_usage(out, &usage))
             }
             Self::Logs { tenant, limit } => {
-                let log = keeper.logs(&tenant, limit).await?;
+                let log = backend.call(GetLogs { tenant, how_many: HowMany { limit: Some(limit) } }).await?.logs;
                 output.print(&log, |out| log.iter().try_for_each(|entry| show_entry(out, entry)))
             }
         }
@@ -196,118 +198,4 @@ fn show_usage(out: &mut Writer, usage: &Usage) -> io::Result<()> {
 fn show_entry(out: &mut Writer, LogEntry { at, plugin, run_id, kind, message }: &LogEntry) -> io::Result<()> {
     let failure = if let LogKind::Failure { code } = kind { format!("{code}: ") } else { String::new() };
     writeln!(out, "{}  {}", date(*at), line(&format!("{run_id}  {plugin}  {failure}{message}")))
-}
-
-/// Whoever has the tenants.
-enum Keeper {
-    Store(Host),
-    Server(Client),
-}
-
-/// The list that a server's reply has under `key`.
-fn list_in<T: DeserializeOwned>(mut reply: Value, key: &str) -> crate::Result<Vec<T>> {
-    serde_json::from_value(reply.get_mut(key).map(Value::take).unwrap_or_default())
-        .map_err(|error| ErrorCode::Unavailable.because(format!("the server's reply has no list of {key}: {error}")))
-}
-
-async fn remove(client: &Client, path: &[&str]) -> crate::Result<()> {
-    client.call(Method::DELETE, path).reply::<IgnoredAny>().await.map(drop)
-}
-
-impl Keeper {
-    async fn of(session: &Session, may_make_store: bool) -> Result<Self> {
-        Ok(match session.server()? {
-            Some(client) => Self::Server(client),
-            None if !may_make_store && session.missing_store().is_some() => Self::Store(session.scratch_host()?),
-            None => Self::Store(session.local_host().await?),
-        })
-    }
-
-    async fn put(&self, tenant: &str, settings: TenantSettings) -> crate::Result<TenantInfo> {
-        match self {
-            Self::Store(host) => host.tenant(tenant).put(settings).await,
-            Self::Server(client) => client.call(Method::PUT, &["tenants", tenant]).json(&settings).reply().await,
-        }
-    }
-
-    async fn list(&self) -> crate::Result<Vec<String>> {
-        match self {
-            Self::Store(host) => host.tenants().await,
-            Self::Server(client) => list_in(client.call(Method::GET, &["tenants"]).reply().await?, "tenants"),
-        }
-    }
-
-    async fn get(&self, tenant: &str) -> crate::Result<TenantInfo> {
-        match self {
-            Self::Store(host) => host.tenant(tenant).get().await,
-            Self::Server(client) => client.call(Method::GET, &["tenants", tenant]).reply().await,
-        }
-    }
-
-    async fn delete(&self, tenant: &str) -> crate::Result<()> {
-        match self {
-            Self::Store(host) => host.tenant(tenant).delete().await,
-            Self::Server(client) => remove(client, &["tenants", tenant]).await,
-        }
-    }
-
-    async fn issue_token(&self, tenant: &str, name: Option<&str>) -> crate::Result<IssuedToken> {
-        match self {
-            Self::Store(host) => host.tenant(tenant).issue_token(name).await,
-            Self::Server(client) => {
-                client.call(Method::POST, &["tenants", tenant, "tokens"]).json(&json!({ "name": name })).reply().await
-            }
-        }
-    }
-
-    async fn upload(&self, tenant: &str, name: &str, plugin: Plugin) -> crate::Result<PluginInfo> {
-        match self {
-            Self::Store(host) => host.tenant(tenant).upload(name, plugin).await,
-            Self::Server(client) => {
-                let call = client.call(Method::PUT, &["tenants", tenant, "plugins", name]);
-                call.body(plugin.kind.media_type(), plugin.bytes.into()).reply().await
-            }
-        }
-    }
-
-    async fn remove_plugin(&self, tenant: &str, name: &str) -> crate::Result<()> {
-        match self {
-            Self::Store(host) => host.tenant(tenant).remove_plugin(name).await,
-            Self::Server(client) => remove(client, &["tenants", tenant, "plugins", name]).await,
-        }
-    }
-
-    async fn set_secret(&self, tenant: &str, name: &str, value: String) -> crate::Result<()> {
-        match self {
-            Self::Store(host) => host.tenant(tenant).set_secret(name, &value).await,
-            Self::Server(client) => {
-                let call = client.call(Method::PUT, &["tenants", tenant, "secrets", name]);
-                call.body("text/plain", value.into()).reply::<IgnoredAny>().await.map(drop)
-            }
-        }
-    }
-
-    async fn remove_secret(&self, tenant: &str, name: &str) -> crate::Result<()> {
-        match self {
-            Self::Store(host) => host.tenant(tenant).remove_secret(name).await,
-            Self::Server(client) => remove(client, &["tenants", tenant, "secrets", name]).await,
-        }
-    }
-
-    async fn usage(&self, tenant: &str) -> crate::Result<Usage> {
-        match self {
-            Self::Store(host) => host.tenant(tenant).usage().await,
-            Self::Server(client) => client.call(Method::GET, &["tenants", tenant, "usage"]).reply().await,
-        }
-    }
-
-    async fn logs(&self, tenant: &str, limit: usize) -> crate::Result<Vec<LogEntry>> {
-        match self {
-            Self::Store(host) => host.tenant(tenant).logs(limit).await,
-            Self::Server(client) => {
-                let call = client.call(Method::GET, &["tenants", tenant, "logs"]).query("limit", Some(limit));
-                list_in(call.reply().await?, "logs")
-            }
-        }
-    }
 }

@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::output::{Exit, tell};
 use super::session::Session;
 use super::text::{date, line};
+use crate::server::api::tokens::{CreateToken, ListTokens, NewToken, RevokeToken};
 use crate::{Scope, Token};
 
 #[derive(clap::Subcommand)]
@@ -33,14 +34,15 @@ impl Tokens {
         let output = &session.output;
         match self {
             Self::Create { name, scope } => {
-                let issued = session.backend_or_new().await?.issue_token(&name, scope).await?;
+                let new = NewToken { name: name.clone(), scope };
+                let issued = session.backend_or_new().await?.call(CreateToken { new }).await?;
                 if !output.is_json {
                     tell(&format!("Made the token {name}, with the scope {scope}. It cannot be shown again."));
                 }
                 output.print(&issued, |out| writeln!(out, "{}", line(&issued.secret)))
             }
             Self::List => {
-                let tokens = session.backend().await?.tokens().await?;
+                let tokens = session.backend().await?.call(ListTokens {}).await?.tokens;
                 let width = tokens.iter().map(|token| token.name.len()).fold("NAME".len(), usize::max);
                 output.print(&tokens, |out| {
                     writeln!(out, "{:width$}  {:19}  SCOPE", "NAME", "MADE")?;
@@ -51,7 +53,7 @@ impl Tokens {
                 })
             }
             Self::Revoke { name } => {
-                session.backend().await?.revoke_token(&name).await?;
+                session.backend().await?.call(RevokeToken { name: name.clone() }).await?;
                 output.done(&format!("Revoked the token {name}."))
             }
         }

@@ -138,6 +138,11 @@ impl Host {
         EventReader::open(&self.engine, run, after, false).await
     }
 
+    /// How many events a run has so far, which is the `seq` of the last.
+    pub async fn event_count(&self, run: &str) -> Result<u64> {
+        Ok(self.engine.view(&run.into()).await?.machine().state().events)
+    }
+
     /// A run's events after the one numbered `after` (0 for all), as they come. The stream ends when the run does.
     ///
     /// ```

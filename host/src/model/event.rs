@@ -118,6 +118,14 @@ pub enum Composition {
 }
 
 impl Event {
+    /// Why a step inside a `notify` failed, if this is the end of one that did.
+    pub fn notify_failure(&self) -> Option<&Failure> {
+        match &self.kind {
+            EventKind::StepEnd { status: Status::Failed, error } if self.knows_link => error.as_ref(),
+            _ => None,
+        }
+    }
+
     /// Blanks what a `notify` step wrote, for a reader who must not learn the link that answers its wait.
     pub fn hide_links(&mut self) {
         use EventKind::{CompositionExit, HttpRequest, StepEnd, StepLog, StepRetry};

@@ -8,11 +8,11 @@ use http::request::Parts;
 
 use super::Server;
 use crate::workflow::units::quoted;
-use crate::{Digest, Error, ErrorCode, Event, Result, Run, Scope, Token};
+use crate::{Digest, Error, ErrorCode, Result, Scope, Token};
 
 /// What a route asks of its caller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Need {
+pub(crate) enum Need {
     /// No token. The route is public, or checks a signature or a link itself.
     Nothing,
     /// Any token, a tenant's included.
@@ -29,7 +29,7 @@ pub(super) const OPERATE: Need = Need::Scope(Scope::Operate);
 
 /// Whoever passed a route's [`Need`] with a token.
 #[derive(Clone)]
-pub(super) struct Caller {
+pub(crate) struct Caller {
     pub(super) token: Arc<Token>,
     hash: Digest,
 }
@@ -108,33 +108,6 @@ impl Caller {
     /// For a reply that goes on for long: fails once the token has been revoked.
     pub(super) async fn confirm(&self, server: &Server) -> Result<()> {
         server.token(self.hash).await.map(drop)
-    }
-
-    fn may_answer(&self) -> bool {
-        self.token.tenant.is_none() && self.token.scope >= Scope::Run
-    }
-
-    /// The run as this caller may see it.
-    pub(super) fn run(&self, mut run: Run) -> Run {
-        if !self.may_answer() {
-            run.hide_links();
-        }
-        run
-    }
-
-    /// The step as this caller may see it.
-    pub(super) fn step(&self, step: &mut crate::StepRecord) {
-        if !self.may_answer() {
-            step.hide_links();
-        }
-    }
-
-    /// The event as this caller may see it.
-    pub(super) fn event(&self, mut event: Event) -> Event {
-        if !self.may_answer() {
-            event.hide_links();
-        }
-        event
     }
 }
 

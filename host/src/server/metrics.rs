@@ -41,6 +41,7 @@ pub struct Metrics {
     started: Family<OfWorkflow, Counter>,
     ended: Family<Ending, Counter>,
     step_failures: Family<StepFailure, Counter>,
+    notify_failures: Family<OfWorkflow, Counter>,
     waits: Family<OfWorkflow, Counter>,
     answers: Family<OfWorkflow, Counter>,
 }
@@ -76,6 +77,7 @@ impl Default for Metrics {
             started: Family::default(),
             ended: Family::default(),
             step_failures: Family::default(),
+            notify_failures: Family::default(),
             waits: Family::default(),
             answers: Family::default(),
         }
@@ -86,6 +88,9 @@ impl Metrics {
     /// Counts an event. Call it from [`crate::HostBuilder::on_event`].
     pub fn observe(&self, run: &Row, event: &Event) {
         let workflow = || run.workflow.clone();
+        if event.notify_failure().is_some() {
+            self.notify_failures.get_or_create(&OfWorkflow { workflow: workflow() }).inc();
+        }
         match &event.kind {
             EventKind::RunStart => {
                 self.declare(workflow());
@@ -121,7 +126,7 @@ impl Metrics {
         for code in FAILURE_CODES.iter().cloned() {
             self.step_failures.get_or_create_owned(&StepFailure { workflow: workflow.clone(), code });
         }
-        for family in [&self.waits, &self.answers, &self.started] {
+        for family in [&self.notify_failures, &self.waits, &self.answers, &self.started] {
             family.get_or_create_owned(&labels);
         }
     }
@@ -142,6 +147,7 @@ impl Metrics {
         all.register("runs_started", "Runs started", this.started);
         all.register("runs_ended", "Runs ended", this.ended);
         all.register("step_failures", "Failed tries of steps", this.step_failures);
+        all.register("notify_failures", "Steps that failed inside a notify", this.notify_failures);
         all.register("waits_opened", "Waits opened", this.waits);
         all.register("waits_answered", "Waits answered", this.answers);
         all.register("http_request_duration_seconds", "Time to the head of a reply", this.requests);

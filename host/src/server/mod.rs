@@ -1,13 +1,15 @@
 //! The HTTP API. It has no logic of its own: each route is one or two calls to the [`Host`].
 
 mod access;
-mod api;
+pub(crate) mod api;
+pub(crate) mod call;
 mod console;
 mod listen;
 mod metrics;
 mod openapi;
+pub(crate) mod payload;
 mod reply;
-mod request;
+pub(crate) mod request;
 mod route;
 
 use std::sync::Arc;

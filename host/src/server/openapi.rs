@@ -39,13 +39,13 @@ pub(super) fn document(routes: &[Route]) -> Value {
 
 impl Generators {
     fn operation(&mut self, route: &Route) -> Value {
-        let in_path = route.path.split(['{', '}']).skip(1).step_by(2).map(|name| {
+        let in_path = route.names().map(|name| {
             json!({ "name": name, "in": "path", "required": true, "schema": { "type": "string", "minLength": 1 } })
         });
         let others =
             route.parameters.iter().flat_map(|(place, describe)| parameters(place, describe(&mut self.requests)));
         let mut operation = json!({
-            "operationId": route.name,
+            "operationId": route.name[..1].to_lowercase() + &route.name[1..],
             "summary": route.summary,
             "description": route.need.in_words(),
             "security": if route.need == Need::Nothing { json!([]) } else { json!([{ "token": [] }]) },

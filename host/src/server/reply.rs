@@ -5,9 +5,11 @@ use axum::response::{IntoResponse, Response};
 use http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderValue, StatusCode};
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::route::JSON;
+use super::App;
+use super::access::Caller;
+use super::route::{JSON, Route};
 use crate::{Error, ErrorCode, Status};
 
 /// A value as JSON, with 200.
@@ -24,14 +26,32 @@ impl<T: Serialize> IntoResponse for Reply<T> {
     }
 }
 
+/// What a call gives.
+pub(crate) trait Respond: Send {
+    /// Adds its statuses and schemas to the route.
+    fn describe(route: Route, meaning: &'static str) -> Route;
+
+    fn respond(self, app: App, caller: Caller) -> Response;
+}
+
+impl<T: Serialize + JsonSchema + Send> Respond for T {
+    fn describe(route: Route, meaning: &'static str) -> Route {
+        route.replies::<T>(200, meaning)
+    }
+
+    fn respond(self, _: App, _: Caller) -> Response {
+        Reply(self).into_response()
+    }
+}
+
 /// It was done.
-#[derive(Serialize, JsonSchema)]
-pub(super) struct Done {
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Done {
     #[schemars(extend("const" = true))]
     ok: bool,
 }
 
-pub(super) const DONE: Reply<Done> = Reply(Done { ok: true });
+pub(super) const DONE: Done = Done { ok: true };
 
 /// The call was refused, and changed nothing.
 #[derive(Serialize, JsonSchema)]

@@ -7,17 +7,18 @@ use axum::extract::{self, FromRequest, FromRequestParts, Request};
 use bytes::Bytes;
 use bytesize::ByteSize;
 use futures::FutureExt;
+use http::Uri;
 use http::request::Parts;
 use http_body_util::BodyExt;
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer};
+use serde::de::{self, DeserializeOwned, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use tokio::sync::SemaphorePermit;
 use tokio::time::{Instant, timeout_at};
 
 use super::access::Caller;
 use super::listen::PATIENCE;
 use super::{App, Server};
-use crate::workflow::units::printable;
+use crate::workflow::units::{printable, quoted};
 use crate::{Error, ErrorCode, Json, Result};
 
 /// Once its first [`PATIENCE`] is over, a body has to have come at this many bytes a second.
@@ -50,7 +51,24 @@ impl<T: DeserializeOwned> FromRequestParts<App> for Query<T> {
     type Rejection = Error;
 
     async fn from_request_parts(request: &mut Parts, _: &App) -> Result<Self> {
-        let query = request.uri.query().unwrap_or_default();
+        Self::parse(&request.uri).map(Self)
+    }
+}
+
+impl<T: DeserializeOwned> Query<T> {
+    /// Refuses a parameter that is no field of `T`, as a misspelt filter or `dryRun` must not be passed over.
+    pub(super) fn strictly(uri: &Uri) -> Result<T> {
+        let mut known = FieldNames(&[]);
+        let _ = T::deserialize(&mut known);
+        let mut pairs = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
+        let Some((name, _)) = pairs.find(|(name, _)| !known.0.contains(&&**name)) else { return Self::parse(uri) };
+        let known = if known.0.is_empty() { "none".into() } else { known.0.join(", ") };
+        let message = format!("bad query: there is no parameter {}; this route takes {known}", quoted(&name));
+        Err(ErrorCode::InvalidInput.because(message))
+    }
+
+    fn parse(uri: &Uri) -> Result<T> {
+        let query = uri.query().unwrap_or_default();
         let refuse = |cause: &str| ErrorCode::InvalidInput.because(format!("bad query: {}", printable(cause, 400)));
         if query.contains(NUL) {
             return Err(refuse("it holds a NUL"));
@@ -62,11 +80,37 @@ impl<T: DeserializeOwned> FromRequestParts<App> for Query<T> {
             let uri = kept.extend_pairs(pairs.filter(|(_, value)| !value.is_empty())).finish().parse();
             extract::Query::try_from_uri(&uri.map_err(|_| refuse("it is too long"))?)
         } else {
-            extract::Query::try_from_uri(&request.uri)
+            extract::Query::try_from_uri(uri)
         };
-        parsed.map(|query| Self(query.0)).map_err(|rejection| {
+        parsed.map(|query: extract::Query<T>| query.0).map_err(|rejection| {
             refuse(&std::error::Error::source(&rejection).map(ToString::to_string).unwrap_or_default())
         })
+    }
+}
+
+/// Learns the names of a struct's fields, which its `Deserialize` tells before it reads anything.
+struct FieldNames(&'static [&'static str]);
+
+impl<'de> Deserializer<'de> for &mut FieldNames {
+    type Error = de::value::Error;
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        fields: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Self::Error> {
+        self.0 = fields;
+        self.deserialize_any(visitor)
+    }
+
+    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Self::Error> {
+        Err(de::Error::custom(""))
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit unit_struct
+        newtype_struct seq tuple tuple_struct map enum identifier ignored_any
     }
 }
 
@@ -167,7 +211,13 @@ pub(super) fn checked<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Json
 /// A length of time, such as `250ms`, `30s`, `2h` or `7d`.
 #[derive(Clone, Copy, Default, schemars::JsonSchema)]
 #[schemars(inline, example = &"30s", extend("pattern" = "^(0|[0-9]{1,9}(ms|s|m|h|d))$"))]
-pub(super) struct Span(#[schemars(with = "String")] pub(super) Duration);
+pub(crate) struct Span(#[schemars(with = "String")] pub(crate) Duration);
+
+impl Serialize for Span {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&format_args!("{}ms", crate::clock::millis(self.0)))
+    }
+}
 
 impl<'de> Deserialize<'de> for Span {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

@@ -20,12 +20,12 @@ pub(super) const JSON: &str = "application/json";
 /// Works a schema out when the document is asked for, so that starting costs nothing.
 pub(super) type Describe = fn(&mut SchemaGenerator) -> Schema;
 
-pub(super) struct Route {
+pub(crate) struct Route {
     pub(super) method: Method,
     pub(super) path: &'static str,
     pub(super) need: Need,
     service: MethodRouter<App>,
-    /// The operation's id. A route without one is left out of the document.
+    /// The operation's id, but for the case of its first letter. A route without one is left out of the document.
     pub(super) name: &'static str,
     pub(super) summary: &'static str,
     /// Where each set of parameters goes, and the object that they make.
@@ -85,6 +85,11 @@ impl Route {
 
     pub(super) fn named(self, name: &'static str, summary: &'static str) -> Self {
         Self { name, summary, ..self }
+    }
+
+    /// The parameters in its path, in order.
+    pub(super) fn names(&self) -> impl Iterator<Item = &'static str> + use<> {
+        self.path.split(['{', '}']).skip(1).step_by(2)
     }
 
     /// Takes the fields of `T` as query parameters.

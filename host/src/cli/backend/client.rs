@@ -1,23 +1,26 @@
 //! Calls to a server's HTTP API.
 
+use std::time::Duration;
+
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
-use http::{HeaderValue, Method};
+use http::{HeaderValue, StatusCode};
 use percent_encoding::utf8_percent_encode;
-use reqwest::{RequestBuilder, Response};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use std::time::Duration;
 use url::{Host, Url};
 
 use crate::engine::PATH_SEGMENT;
+use crate::server::api::events::Events;
+use crate::server::api::runs::{Record, Retried};
+use crate::server::call::Call;
+use crate::server::payload::Payload;
 use crate::workflow::units::quoted;
-use crate::{Error, ErrorCode, Event, Result};
+use crate::{Error, ErrorCode, Event, Result, Run};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-#[derive(Clone)]
 pub(in crate::cli) struct Client {
     http: reqwest::Client,
     /// Without a final slash.
@@ -54,80 +57,97 @@ impl Client {
         Ok(Self { http, base, authorization })
     }
 
-    /// A call to `/v1/` and these segments, which may hold any text.
-    pub(in crate::cli) fn call(&self, method: Method, segments: &[&str]) -> Call<'_> {
-        let path: String = segments.iter().map(|it| format!("/{}", utf8_percent_encode(it, PATH_SEGMENT))).collect();
-        let request = self.http.request(method, format!("{}/v1{path}", self.base));
-        // A URL cannot carry these as names: they would lead to another call.
-        let request = match segments.iter().find(|segment| matches!(**segment, "" | "." | "..")) {
-            Some(name) => Err(ErrorCode::NotFound.because(format!("nothing is named {}", quoted(name)))),
-            None => Ok(request.header(AUTHORIZATION, self.authorization.clone())),
-        };
-        Call { base: &self.base, request }
-    }
-}
-
-#[must_use]
-pub(in crate::cli) struct Call<'a> {
-    base: &'a str,
-    request: Result<RequestBuilder>,
-}
-
-impl Call<'_> {
-    /// Adds a parameter to the query, if it has a value.
-    pub(in crate::cli) fn query(self, name: &str, value: Option<impl ToString>) -> Self {
-        let pair = Vec::from_iter(value.map(|value| (name, value.to_string())));
-        Self { request: self.request.map(|request| request.query(&pair)), ..self }
-    }
-
-    pub(in crate::cli) fn json(self, body: &impl Serialize) -> Self {
-        match serde_json::to_vec(body) {
-            Ok(body) => self.body("application/json", body),
-            Err(error) => Self { request: Err(ErrorCode::InvalidInput.because(error.to_string())), ..self },
+    /// Sends a call, and reads its reply as a `T`. A refusal is the error.
+    pub(super) async fn send<C: Call, T: Receive>(&self, call: C) -> Result<T> {
+        let (names, query, body) = call.into_parts();
+        let url = format!("{}{}", self.base, path(C::PATH, names.as_ref())?);
+        let mut request = self.http.request(C::METHOD, url).header(AUTHORIZATION, &self.authorization).query(&query);
+        if let Some((media, bytes)) = body.encode()? {
+            request = request.header(CONTENT_TYPE, media).body(bytes);
         }
+        let response = request.send().await.map_err(|error| unreachable(&self.base, &error))?;
+        let status = response.status();
+        if status.is_success() {
+            return T::receive(Reply { base: self.base.clone(), response }).await;
+        }
+        Err(match serde_json::from_slice(&response.bytes().await.unwrap_or_default()) {
+            Ok(Refusal { error }) => error,
+            Err(_) => foreign(&self.base, &status),
+        })
     }
+}
 
-    pub(in crate::cli) fn body(self, content_type: &str, body: Vec<u8>) -> Self {
-        Self { request: self.request.map(|request| request.header(CONTENT_TYPE, content_type).body(body)), ..self }
+/// Puts names, which may hold any text, in the places of a path's parameters.
+fn path(pattern: &str, names: &[String]) -> Result<String> {
+    // A URL cannot carry these as names: they would lead to another call.
+    if let Some(name) = names.iter().find(|name| matches!(name.as_str(), "" | "." | "..")) {
+        return Err(ErrorCode::NotFound.because(format!("nothing is named {}", quoted(name))));
     }
+    let names = names.iter().map(|name| utf8_percent_encode(name, PATH_SEGMENT).to_string()).chain([String::new()]);
+    Ok(pattern.split(['{', '}']).step_by(2).zip(names).map(|(text, name)| format!("{text}{name}")).collect())
+}
 
-    /// Sends it, and reads the reply as JSON. A refusal is the error.
-    pub(in crate::cli) async fn reply<T: DeserializeOwned>(self) -> Result<T> {
-        let base = self.base;
-        let body = self.send().await?.bytes().await.map_err(|error| unreachable(base, &error))?;
-        parse(base, &body)
+/// A reply whose body is yet to be read.
+pub(in crate::cli) struct Reply {
+    base: String,
+    response: reqwest::Response,
+}
+
+impl Reply {
+    async fn parse<T>(self, parse: impl FnOnce(&[u8]) -> serde_json::Result<T>) -> Result<T> {
+        let body = self.response.bytes().await.map_err(|error| unreachable(&self.base, &error))?;
+        parse(&body).map_err(|error| foreign(&self.base, &error))
     }
+}
 
-    /// Sends it, and gives the reply's body as it comes.
-    pub(super) async fn chunks(self) -> Result<BoxStream<'static, Result<bytes::Bytes>>> {
-        let base = self.base.to_owned();
-        Ok(self.send().await?.bytes_stream().map_err(move |error| unreachable(&base, &error)).boxed())
+/// What can be read from a reply.
+pub(in crate::cli) trait Receive: Sized {
+    async fn receive(reply: Reply) -> Result<Self>;
+}
+
+impl<T: DeserializeOwned> Receive for T {
+    async fn receive(reply: Reply) -> Result<Self> {
+        reply.parse(|body| serde_json::from_slice(body)).await
     }
+}
 
-    /// Sends it, and reads the reply as server-sent events. The server writes each on one line.
-    pub(super) async fn events(self) -> Result<BoxStream<'static, Result<Event>>> {
-        let (base, mut unread) = (self.base.to_owned(), Vec::new());
+impl Receive for Record {
+    async fn receive(reply: Reply) -> Result<Self> {
+        Run::receive(reply).await.map(Self)
+    }
+}
+
+impl Receive for Retried {
+    async fn receive(reply: Reply) -> Result<Self> {
+        use serde_json::from_slice;
+        reply.parse(|body| from_slice(body).map(Self::Preview).or_else(|_| from_slice(body).map(Self::Run))).await
+    }
+}
+
+/// A body as it comes.
+pub(super) struct Chunks(pub(super) BoxStream<'static, Result<bytes::Bytes>>);
+
+impl Receive for Chunks {
+    async fn receive(Reply { base, response }: Reply) -> Result<Self> {
+        Ok(Self(response.bytes_stream().map_err(move |error| unreachable(&base, &error)).boxed()))
+    }
+}
+
+impl Receive for Events {
+    /// The server writes each event on one line.
+    async fn receive(reply: Reply) -> Result<Self> {
+        let (base, mut unread) = (reply.base.clone(), Vec::new());
+        let is_over = reply.response.status() == StatusCode::NO_CONTENT;
         let split = move |chunk: bytes::Bytes| {
             let whole = memchr::memrchr(b'\n', &chunk).map_or(0, |end| unread.len() + end + 1);
             unread.extend_from_slice(&chunk);
             let data = unread[..whole].split(|byte| *byte == b'\n').filter_map(|line| line.strip_prefix(b"data:"));
-            let events: Vec<_> = data.map(|data| parse(&base, data)).collect();
+            let parse = |data| serde_json::from_slice(data).map_err(|error| foreign(&base, &error));
+            let events: Vec<Result<Event>> = data.map(parse).collect();
             unread.drain(..whole);
             stream::iter(events)
         };
-        Ok(self.chunks().await?.map_ok(split).try_flatten().boxed())
-    }
-
-    async fn send(self) -> Result<Response> {
-        let response = self.request?.send().await.map_err(|error| unreachable(self.base, &error))?;
-        let status = response.status();
-        if status.is_success() {
-            return Ok(response);
-        }
-        Err(match serde_json::from_slice(&response.bytes().await.unwrap_or_default()) {
-            Ok(Refusal { error }) => error,
-            Err(_) => foreign(self.base, &status),
-        })
+        Ok(Self { stream: Chunks::receive(reply).await?.0.map_ok(split).try_flatten().boxed(), is_over })
     }
 }
 
@@ -137,10 +157,6 @@ fn is_this_machine(url: &Url) -> bool {
         Some(Host::Ipv6(address)) => address.is_loopback(),
         name => name == Some(Host::Domain("localhost")),
     }
-}
-
-fn parse<T: DeserializeOwned>(base: &str, body: &[u8]) -> Result<T> {
-    serde_json::from_slice(body).map_err(|error| foreign(base, &error))
 }
 
 fn foreign(base: &str, what: &dyn std::fmt::Display) -> Error {

@@ -1,73 +1,143 @@
-//! Where commands find runs: in a store, through a host in this process, or on a server.
+//! Where commands make their calls: on a store, through a host in this process, or on a server.
 
 mod client;
-mod local;
 mod remote;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
-use async_trait::async_trait;
-use futures::stream::BoxStream;
+use futures::stream::{self, LocalBoxStream};
+use futures::{StreamExt, TryStreamExt};
 
-use crate::{Event, Filter, IssuedToken, Json, Page, Preview, Result, Run, Scope, Status, Token, Workflow};
+use super::session::variable;
+use crate::server::api::history::{ListWaits, WhichWaits};
+use crate::server::api::runs::{GetRun, NewRun, RunOfSource, RunSource, StartRun, Wanted};
+use crate::server::api::upkeep::{Recover, Recovered};
+use crate::server::call::{Call, Context};
+use crate::server::payload::Files;
+use crate::server::request::Span;
+use crate::{Error, ErrorCode, Host, Result, Run, Scope, Token, Wait, Workflow};
 pub(super) use client::Client;
-pub(super) use local::Local;
+use client::Receive;
 pub(super) use remote::Remote;
 
-/// Something that sets a run going.
-pub(super) enum Order {
-    Start { workflow: Workflow, input: Json, id: Option<String>, tenant: Option<String> },
-    Answer { run: String, answer: Json, wait: Option<String>, step: Option<String> },
-    Signal { run: String, name: String, data: Json },
-    Retry { run: String, from: Option<String>, workflow: Option<Workflow>, id: Option<String> },
-    Cancel { run: String },
+/// How many runs, steps, waits or events are fetched and printed at a time.
+pub(super) const PAGE: u32 = 200;
+
+pub(super) enum Backend {
+    /// `missing` is the file that an empty store stands in for.
+    Local {
+        host: Host,
+        missing: Option<PathBuf>,
+    },
+    Remote(Remote),
 }
 
-impl Order {
-    /// The id of the run that will go, unless one is yet to be made up.
-    fn run(&self) -> Option<&str> {
+impl Backend {
+    /// Performs a call here, with every right and none of a server's limits, or sends it.
+    pub(super) async fn call<C: Call<Reply: Receive>>(&self, call: C) -> Result<C::Reply> {
         match self {
-            Self::Start { id, .. } | Self::Retry { id, .. } => id.as_deref(),
-            Self::Answer { run, .. } | Self::Signal { run, .. } | Self::Cancel { run } => Some(run),
+            Self::Local { host, missing } => {
+                let token = &Arc::new(Token::new(&user(), Scope::Operate));
+                call.perform(Context { host, token, server: None }).await.map_err(|error| explain(error, missing))
+            }
+            Self::Remote(remote) => remote.client.send(call).await,
+        }
+    }
+
+    /// Every page of a list. `call` is given what to pass as `after`, and `next` finds that in a page.
+    pub(super) fn pages<'a, C: Call<Reply: Receive>>(
+        &'a self,
+        call: impl Fn(Option<u64>) -> C + 'a,
+        next: fn(&C::Reply) -> &Option<String>,
+    ) -> LocalBoxStream<'a, Result<C::Reply>> {
+        let read = move |after: Option<Option<u64>>| {
+            let call = after.map(&call);
+            async move {
+                let Some(call) = call else { return Ok(None) };
+                let page = self.call(call).await?;
+                let after = next(&page).as_ref().and_then(|next| next.parse().ok());
+                Ok(Some((page, after.map(Some))))
+            }
+        };
+        stream::try_unfold(Some(None), read).boxed_local()
+    }
+
+    pub(super) async fn get(&self, run: &str, with_steps: bool) -> Result<Run> {
+        Ok(self.call(GetRun { run: run.into(), wanted: Wanted { wait: None, steps: Some(with_steps) } }).await?.0)
+    }
+
+    /// All of a run's open waits, of which its record has only the oldest.
+    pub(super) fn waits<'a>(&'a self, run: &'a str) -> LocalBoxStream<'a, Result<Wait>> {
+        let which = |after| WhichWaits { step: None, limit: PAGE.try_into().ok(), after };
+        let pages = self.pages(move |after| ListWaits { run: run.into(), which: which(after) }, |page| &page.next);
+        pages.map_ok(|page| stream::iter(page.waits).map(Ok)).try_flatten().boxed_local()
+    }
+
+    /// The query for a call that is given to [`Backend::drive`]. A server replies at once, and is then watched.
+    pub(super) fn settling(&self) -> Wanted {
+        Wanted { wait: matches!(self, Self::Local { .. }).then_some(Span(Duration::MAX)), steps: None }
+    }
+
+    /// Awaits a call that sets the run with that id going, or one whose id is yet to be made up. Returns the run,
+    /// without its steps, once it has ended or been suspended, or after [`Backend::let_go`].
+    pub(super) async fn drive(&self, run: Option<&str>, call: impl Future<Output = Result<Run>>) -> Result<Run> {
+        match self {
+            Self::Local { .. } => call.await,
+            Self::Remote(remote) => remote.watch(run, call).await,
+        }
+    }
+
+    /// A token that may only start runs can run what is deployed. A draft is sent, and replaces nothing.
+    pub(super) async fn start(&self, workflow: Workflow, new: NewRun) -> Result<Run> {
+        let wanted = self.settling();
+        if let Self::Remote(remote) = self
+            && remote.is_deployed(&workflow).await?
+        {
+            return Ok(self.call(StartRun { workflow: workflow.id().into(), wanted, new }).await?.0);
+        }
+        let (source, NewRun { input, run_id, tenant }) = (Files::Loaded(workflow), new);
+        Ok(self.call(RunSource { wanted, new: RunOfSource { source, input, run_id, tenant } }).await?.0)
+    }
+
+    pub(super) async fn recover(&self) -> Result<Recovered> {
+        let call = self.call(Recover {});
+        match self {
+            Self::Local { .. } => call.await,
+            Self::Remote(remote) => Ok(remote.left.run_until_cancelled(call).await.transpose()?.unwrap_or_default()),
+        }
+    }
+
+    /// Has the calls that drive runs return now, with those in a state that another host can take over.
+    pub(super) async fn let_go(&self) {
+        match self {
+            Self::Local { host, .. } => host.drain(Duration::ZERO).await,
+            Self::Remote(remote) => remote.left.cancel(),
+        }
+    }
+
+    /// Writes a copy of the store to a new file on this machine.
+    pub(super) async fn backup(&self, to: &Path) -> Result<()> {
+        match self {
+            Self::Local { host, missing: None } => host.store().backup(to).await,
+            Self::Local { missing, .. } => Err(explain(ErrorCode::NotFound.because("nothing to back up"), missing)),
+            Self::Remote(remote) => remote.download_backup(to).await,
         }
     }
 }
 
-#[async_trait]
-pub(super) trait Backend: Send + Sync {
-    async fn load(&self, file: &Path) -> Result<Workflow>;
+fn explain(error: Error, missing_store: &Option<PathBuf>) -> Error {
+    match missing_store {
+        Some(file) if error.code == ErrorCode::NotFound => error.code.because(format!(
+            "{error}: there is no store at {}. Go to the folder that has it, or give --db",
+            file.display()
+        )),
+        _ => error,
+    }
+}
 
-    /// Returns the run, without its steps, once it has ended or been suspended, or after [`Backend::let_go`].
-    async fn drive(&self, order: Order) -> Result<Run>;
-
-    async fn recover(&self) -> Result<Vec<Result<Run>>>;
-
-    /// Has the calls above return now, with their runs in a state that another host can take over.
-    async fn let_go(&self);
-
-    async fn get(&self, run: &str, with_steps: bool) -> Result<Run>;
-
-    /// Without steps.
-    async fn list(&self, filter: &Filter) -> Result<Page>;
-
-    /// The events so far, or with `follow` all until the run ends.
-    async fn events(&self, run: &str, follow: bool) -> Result<BoxStream<'static, Result<Event>>>;
-
-    async fn delete(&self, run: &str) -> Result<()>;
-
-    /// Returns how many runs it deleted.
-    async fn prune(&self, age: Duration, status: Option<Status>) -> Result<u64>;
-
-    /// Returns what it changed, or with `dry_run` would change.
-    async fn deploy(&self, workflow: &Workflow, dry_run: bool) -> Result<Preview>;
-
-    /// Writes a copy of the store to a new file on this machine.
-    async fn backup(&self, to: &Path) -> Result<()>;
-
-    async fn issue_token(&self, name: &str, scope: Scope) -> Result<IssuedToken>;
-
-    async fn tokens(&self) -> Result<Vec<Token>>;
-
-    async fn revoke_token(&self, name: &str) -> Result<()>;
+/// Who answers and deploys, for the record.
+fn user() -> String {
+    ["USER", "LOGNAME", "USERNAME"].into_iter().find_map(variable).unwrap_or_else(|| "cli".into())
 }

@@ -25,6 +25,10 @@ pub(super) fn start(is_json: bool) -> Result<()> {
 
 pub(super) fn observe(row: &Row, event: &Event) {
     let (run, workflow) = (&*row.run, &*row.workflow);
+    if let Some(error) = event.notify_failure() {
+        let (step, code) = (event.step.as_deref(), error.code);
+        tracing::warn!(run, workflow, step, %code, "a notify step failed, so perhaps nobody knows of its wait");
+    }
     match &event.kind {
         EventKind::RunEnd { error: Some(error), .. } => {
             tracing::warn!(run, workflow, step = &*error.step, code = %error.code, "run failed");

@@ -12,7 +12,7 @@ use crate::cli::text::members;
 use crate::engine::Request;
 use crate::json::JsonKind;
 use crate::workflow::cases::{Action, Case, Move};
-use crate::{EventKind, Host, Json, Millis, Result, Run, Status, Workflow, clock};
+use crate::{EventKind, Host, Json, Millis, Result, Run, Status, StepFilter, WaitFilter, Workflow, clock};
 
 const SHOWN_LOG_LINES: usize = 10;
 
@@ -112,7 +112,7 @@ impl Play<'_> {
         let wanted = pattern.get("status").and_then(|status| status.to::<Status>().ok());
         self.skip_until(|run| wanted.is_none_or(|wanted| run.status == wanted)).await?;
 
-        let run = self.host.get(RUN).steps(true).await?;
+        let run = self.record_with_steps().await?;
         let always = serde_json::json!({ "undoFailed": [] });
         let requests = BTreeMap::from([("requests", self.stage.0.lock().requests.clone())]);
         let record = Json::of(&requests).laid_over(&Json::of(&run)).laid_over(&Json::of(&always));
@@ -131,11 +131,37 @@ impl Play<'_> {
         let (engine, id) = (&self.host.engine, Arc::from(RUN));
         loop {
             engine.rest().await;
-            let run = self.host.get(RUN).await?;
+            let run = self.record().await?;
             let Some(at) = run.wake_at.filter(|at| *at <= engine.now() || !is_reached(&run)) else { return Ok(()) };
             self.skip_to(at);
             engine.submit(&id, Request::Drive, Some(Instant::now()), false).await?;
         }
+    }
+
+    /// The run with all its open waits, and not only the oldest.
+    async fn record(&self) -> Result<Run> {
+        let mut run = self.host.get(RUN).await?;
+        let (mut next, mut waits) = ((run.waits.len() as u64 != run.wait_count).then_some(0), Vec::new());
+        while let after @ Some(_) = next {
+            let mut page = self.host.waits(RUN, &WaitFilter { step: None, after, limit: usize::MAX }).await?;
+            waits.append(&mut page.waits);
+            next = page.next;
+        }
+        if !waits.is_empty() {
+            run.waits = waits;
+        }
+        Ok(run)
+    }
+
+    /// The same with all its steps, however large they are.
+    async fn record_with_steps(&self) -> Result<Run> {
+        let (mut next, mut steps) = (Some(0), IndexMap::new());
+        while let after @ Some(_) = next {
+            let page = self.host.steps(RUN, &StepFilter { after, limit: usize::MAX, ..StepFilter::default() }).await?;
+            steps.extend(page.steps);
+            next = page.next;
+        }
+        Ok(Run { steps: Some(steps), ..self.record().await? })
     }
 
     fn skip_to(&self, at: Millis) {

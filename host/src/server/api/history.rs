@@ -1,203 +1,133 @@
-//! Lists of runs, and the steps and events of one.
+//! Lists of runs, and of the steps and the open waits of one.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
-use axum::body::{Body, Bytes};
-use axum::extract::State;
-use axum::response::sse::{self, KeepAlive, Sse};
-use axum::response::{IntoResponse, Response};
-use futures::{StreamExt, TryStreamExt, future, stream};
-use http::{HeaderMap, Method, StatusCode};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::server::App;
-use crate::server::access::{Caller, READ};
-use crate::server::reply::Reply;
-use crate::server::request::{Path, Query};
-use crate::server::route::Route;
-use crate::{ErrorCode, Event, Filter, Json, Result, Run, Status, StepFilter, StepRecord};
+use crate::server::access::READ;
+use crate::server::call::calls;
+use crate::{Filter, Run, Status, StepFilter, StepRecord, Wait, WaitFilter};
 
 const USUAL_PAGE: usize = 50;
 const LARGEST_PAGE: usize = 1000;
-const EVENTS_AT_ONCE: usize = 512;
 
-pub(super) fn routes() -> Vec<Route> {
-    vec![
-        Route::new(Method::GET, "/v1/runs", READ, list)
-            .named("listRuns", "Lists runs, newest first.")
-            .query::<WhichRuns>()
-            .replies::<RunList>(200, "One page of them."),
-        Route::new(Method::GET, "/v1/runs/{run}/steps", READ, steps)
-            .named("listSteps", "Lists a run's steps in the order in which they began, and counts them by node.")
-            .query::<WhichSteps>()
-            .replies::<StepList>(200, "One page of them."),
-        Route::new(Method::GET, "/v1/runs/{run}/events", READ, events)
-            .named("followRun", "Sends a run's events as they are synced, until the run ends.")
-            .query::<WhichEvents>()
-            .headers::<Resumption>()
-            .replies_as::<Sent>(200, "text/event-stream", "Server-sent events.")
-            .replies_empty(204, "The run has ended, and no event is left to send."),
-    ]
-}
+calls! {
+    /// Lists runs, newest first.
+    GET "/v1/runs", READ;
+    ListRuns() query(which: WhichRuns) -> RunList, "One page of them." |cx| {
+        let WhichRuns { workflow, status, tenant, waiting, retried, limit, after, steps } = which;
+        let (waiting, limit) = (waiting.unwrap_or(false), page_size(limit));
+        let filter = Filter { workflow, status, tenant, waiting, retried, after, limit, ..Filter::default() };
+        let mut page = match steps {
+            Some(true) => cx.host.list_with_steps(&filter).await?,
+            _ => cx.host.list(&filter).await?,
+        };
+        if cx.hides_links() {
+            page.runs.iter_mut().for_each(Run::hide_links);
+        }
+        Ok(RunList { runs: page.runs, next: page.next.map(|next| next.to_string()) })
+    }
 
-#[derive(Deserialize, JsonSchema)]
-struct WhichRuns {
-    /// Only those of this workflow.
-    workflow: Option<String>,
-    /// Only those with this status.
-    status: Option<Status>,
-    /// Only those of this tenant.
-    tenant: Option<String>,
-    /// Only those with an open wait.
-    waiting: Option<bool>,
-    /// At most this many: 50 by default, and never more than 1,000.
-    limit: Option<NonZeroU32>,
-    /// The `next` of the page before.
-    after: Option<u64>,
-    /// Whether each run comes with its `steps`.
-    steps: Option<bool>,
-}
+    /// Lists a run's steps in the order in which they began, and counts them by node.
+    GET "/v1/runs/{run}/steps", READ;
+    ListSteps(run) query(which: WhichSteps) -> StepList, "One page of them." |cx| {
+        let WhichSteps { under, node, status, limit, after } = which;
+        let mut page = cx.host.steps(&run, &StepFilter { under, node, status, after, limit: page_size(limit) }).await?;
+        if cx.hides_links() {
+            page.steps.values_mut().for_each(StepRecord::hide_links);
+        }
+        Ok(StepList { steps: page.steps, next: page.next.map(|next| next.to_string()), counts: page.counts })
+    }
 
-/// One page of runs.
-#[derive(Serialize, JsonSchema)]
-struct RunList {
-    runs: Vec<Run>,
-    /// What to pass as `after` for the next page; `null` on the last.
-    next: Option<String>,
+    /// Lists a run's open waits, oldest first.
+    GET "/v1/runs/{run}/waits", READ;
+    ListWaits(run) query(which: WhichWaits) -> WaitList, "One page of them." |cx| {
+        let WhichWaits { step, limit, after } = which;
+        let mut page = cx.host.waits(&run, &WaitFilter { step, after, limit: page_size(limit) }).await?;
+        if cx.hides_links() {
+            page.waits.iter_mut().for_each(Wait::hide_links);
+        }
+        Ok(WaitList { waits: page.waits, next: page.next.map(|next| next.to_string()) })
+    }
 }
 
 fn page_size(limit: Option<NonZeroU32>) -> usize {
     limit.map_or(USUAL_PAGE, |limit| LARGEST_PAGE.min(limit.get() as usize))
 }
 
-async fn list(State(app): State<App>, caller: Caller, Query(which): Query<WhichRuns>) -> Result<Reply<RunList>> {
-    let WhichRuns { workflow, status, tenant, waiting, limit, after, steps } = which;
-    let (waiting, limit) = (waiting.unwrap_or(false), page_size(limit));
-    let filter = Filter { workflow, status, tenant, waiting, after, limit, ..Filter::default() };
-    let page =
-        if steps == Some(true) { app.host.list_with_steps(&filter).await } else { app.host.list(&filter).await }?;
-    let runs = page.runs.into_iter().map(|run| caller.run(run)).collect();
-    Ok(Reply(RunList { runs, next: page.next.map(|next| next.to_string()) }))
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct WhichRuns {
+    /// Only those of this workflow.
+    pub(crate) workflow: Option<String>,
+    /// Only those with this status.
+    pub(crate) status: Option<Status>,
+    /// Only those of this tenant.
+    pub(crate) tenant: Option<String>,
+    /// Only those with an open wait.
+    pub(crate) waiting: Option<bool>,
+    /// With `false` only those that have no retry, and with `true` only those that have one.
+    pub(crate) retried: Option<bool>,
+    /// At most this many: 50 by default, and never more than 1,000.
+    pub(crate) limit: Option<NonZeroU32>,
+    /// The `next` of the page before.
+    pub(crate) after: Option<u64>,
+    /// Whether each run comes with its `steps`.
+    pub(crate) steps: Option<bool>,
 }
 
-#[derive(Deserialize, JsonSchema)]
-struct WhichSteps {
+/// One page of runs.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(crate) struct RunList {
+    pub(crate) runs: Vec<Run>,
+    /// What to pass as `after` for the next page; `null` on the last.
+    pub(crate) next: Option<String>,
+}
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct WhichSteps {
     /// Only the step with this path and those inside it, such as `each[7]`.
-    under: Option<String>,
+    pub(crate) under: Option<String>,
     /// Only the steps of this node, whose path has no `[n]`, such as `each/check`.
-    node: Option<String>,
+    pub(crate) node: Option<String>,
     /// Only those with this status.
-    status: Option<Status>,
+    pub(crate) status: Option<Status>,
     /// At most this many: 50 by default, and never more than 1,000.
-    limit: Option<NonZeroU32>,
+    pub(crate) limit: Option<NonZeroU32>,
     /// The `next` of the page before.
-    after: Option<u64>,
+    pub(crate) after: Option<u64>,
 }
 
 /// One page of a run's steps.
-#[derive(Serialize, JsonSchema)]
-struct StepList {
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(crate) struct StepList {
     /// By path.
     #[schemars(with = "BTreeMap<String, StepRecord>")]
-    steps: IndexMap<Arc<str>, StepRecord>,
+    pub(crate) steps: IndexMap<Arc<str>, StepRecord>,
     /// What to pass as `after` for the next page; `null` on the last.
-    next: Option<String>,
+    pub(crate) next: Option<String>,
     /// For each node of the whole run, how many of its steps have each status.
     #[schemars(with = "BTreeMap<String, BTreeMap<String, u64>>")]
-    counts: BTreeMap<String, IndexMap<Status, u64>>,
+    pub(crate) counts: BTreeMap<String, IndexMap<Status, u64>>,
 }
 
-async fn steps(
-    State(app): State<App>,
-    caller: Caller,
-    Path(run): Path<String>,
-    Query(WhichSteps { under, node, status, limit, after }): Query<WhichSteps>,
-) -> Result<Reply<StepList>> {
-    let mut page = app.host.steps(&run, &StepFilter { under, node, status, after, limit: page_size(limit) }).await?;
-    page.steps.values_mut().for_each(|step| caller.step(step));
-    Ok(Reply(StepList { steps: page.steps, next: page.next.map(|next| next.to_string()), counts: page.counts }))
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct WhichWaits {
+    /// Only the one at the step with this path.
+    pub(crate) step: Option<String>,
+    /// At most this many: 50 by default, and never more than 1,000.
+    pub(crate) limit: Option<NonZeroU32>,
+    /// The `next` of the page before.
+    pub(crate) after: Option<u64>,
 }
 
-#[derive(Deserialize, JsonSchema)]
-struct WhichEvents {
-    /// With `false`, the stream ends after the events so far.
-    follow: Option<bool>,
-    /// Only those after the one with this `seq`, unless `Last-Event-ID` is sent.
-    after: Option<u64>,
-    /// Only those of the step with this path.
-    step: Option<String>,
-}
-
-#[derive(JsonSchema)]
-#[expect(dead_code, reason = "it describes a header")]
-struct Resumption {
-    /// Only the events after the one with this `seq`.
-    #[schemars(rename = "Last-Event-ID", pattern("^[0-9]{0,19}$"))]
-    last: Option<String>,
-}
-
-/// One message of the stream.
-#[derive(JsonSchema)]
-#[expect(dead_code, reason = "it describes a stream")]
-struct Sent {
-    /// The event's `seq`.
-    id: String,
-    /// The event, as JSON text.
-    #[schemars(schema_with = "event_as_text")]
-    data: String,
-}
-
-fn event_as_text(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
-    let event = generator.subschema_for::<Event>();
-    schemars::json_schema!({ "type": "string", "contentMediaType": "application/json", "contentSchema": event })
-}
-
-async fn events(
-    State(app): State<App>,
-    caller: Caller,
-    Path(run): Path<String>,
-    Query(WhichEvents { follow, after, step }): Query<WhichEvents>,
-    headers: HeaderMap,
-) -> Result<Response> {
-    let last = headers.get("last-event-id").filter(|id| !id.is_empty());
-    let after = match last {
-        Some(id) => id.to_str().ok().and_then(|id| id.parse().ok()).ok_or_else(|| {
-            ErrorCode::InvalidInput.because("the header `Last-Event-ID` has to be the `seq` of an event")
-        })?,
-        None => after.unwrap_or(0),
-    };
-    let has_ended = (follow != Some(false) || last.is_some()) && app.host.get(&run).await?.status.is_finished();
-    let events = match follow {
-        Some(false) => {
-            stream::iter(app.host.events(&run).await?.into_iter().filter(move |it| it.seq > after).map(Ok)).boxed()
-        }
-        _ => app.host.follow(&run, after).await?.boxed(),
-    };
-    let events = events.try_filter(move |it| future::ready(step.is_none() || it.step.as_deref() == step.as_deref()));
-    let mut events = Box::pin(events.peekable());
-    // An `EventSource` connects again whenever a stream ends, until it gets this status.
-    if has_ended && events.as_mut().peek().await.is_none() {
-        return Ok(StatusCode::NO_CONTENT.into_response());
-    }
-    // An error breaks the connection off, so that no client takes it for the end of the run.
-    let messages = events.and_then(move |event| {
-        let (app, caller) = (app.clone(), caller.clone());
-        async move {
-            caller.confirm(&app).await?;
-            Ok(sse::Event::default().id(event.seq.to_string()).data(Json::of(&caller.event(event)).as_str()))
-        }
-    });
-    let response = ([("x-accel-buffering", "no")], Sse::new(messages).keep_alive(KeepAlive::new())).into_response();
-    Ok(response.map(in_batches))
-}
-
-/// Sends the pieces that are ready together, as each write is a system call.
-fn in_batches(body: Body) -> Body {
-    let batches = body.into_data_stream().ready_chunks(EVENTS_AT_ONCE);
-    let join = |batch: Vec<_>| batch.into_iter().collect::<Result<Vec<Bytes>, _>>().map(|pieces| pieces.concat());
-    Body::from_stream(batches.map(join))
+/// One page of a run's open waits.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(crate) struct WaitList {
+    pub(crate) waits: Vec<Wait>,
+    /// What to pass as `after` for the next page; `null` on the last.
+    pub(crate) next: Option<String>,
 }

@@ -62,7 +62,7 @@ async fn deliver(
     Body(body): Body,
 ) -> Result<Response> {
     let Some(mut run) = app.host.deliver_webhook(&workflow, &headers, &body).await.map_err(discreet)? else {
-        return Ok(DONE.into_response());
+        return Ok(Reply(DONE).into_response());
     };
     drop(body);
     if let Some(Span(patience)) = wait {

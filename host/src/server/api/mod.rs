@@ -1,13 +1,15 @@
-//! The routes, one file for each kind of thing.
+//! The calls and the other routes, one file for each kind of thing.
 
 mod answer;
-mod history;
+pub(crate) mod events;
+pub(crate) mod history;
 mod hooks;
-mod runs;
-mod tenants;
-mod tokens;
-mod upkeep;
-mod workflows;
+mod monitoring;
+pub(crate) mod runs;
+pub(crate) mod tenants;
+pub(crate) mod tokens;
+pub(crate) mod upkeep;
+pub(crate) mod workflows;
 
 use super::route::Route;
 
@@ -16,11 +18,13 @@ pub(super) fn routes() -> Vec<Route> {
         workflows::routes(),
         runs::routes(),
         history::routes(),
+        events::routes(),
         hooks::routes(),
         answer::routes(),
         tenants::routes(),
         tokens::routes(),
         upkeep::routes(),
+        monitoring::routes(),
     ];
     groups.into_iter().flatten().collect()
 }

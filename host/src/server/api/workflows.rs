@@ -1,58 +1,84 @@
 //! Deploying workflows, and looking at them.
 
-use axum::extract::State;
-use http::Method;
 use schemars::JsonSchema;
+use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
 
-use crate::server::App;
-use crate::server::access::{Caller, OPERATE, READ};
-use crate::server::reply::{DONE, Done, Reply};
-use crate::server::request::{Path, Query, Upload};
-use crate::server::route::Route;
+use crate::ErrorCode::{InvalidWorkflow, NotFound, Unavailable};
+use crate::server::access::{OPERATE, READ};
+use crate::server::call::calls;
+use crate::server::payload::Files;
+use crate::server::reply::{DONE, Done};
 use crate::workflow::units::quoted;
-use crate::{Deployment, Digest, ErrorCode, Json, Outline, Preview, Result, Source};
+use crate::{Deployment, Digest, Json, Outline, Preview};
 
-pub(super) fn routes() -> Vec<Route> {
-    vec![
-        Route::new(Method::PUT, "/v1/workflows/{workflow}", OPERATE, deploy)
-            .named("deployWorkflow", "Deploys a version. Runs that have begun end on their own.")
-            .query::<How>()
-            .body::<Source>()
-            .replies::<Preview>(200, "What it changed, or in a dry run would change.")
-            .refuses([ErrorCode::InvalidWorkflow, ErrorCode::Unavailable]),
-        Route::new(Method::GET, "/v1/workflows", READ, list)
-            .named("listWorkflows", "Lists the deployed workflows, by id.")
-            .replies::<WorkflowList>(200, "All of them."),
-        Route::new(Method::GET, "/v1/workflows/{workflow}", READ, get)
-            .named("getWorkflow", "Describes a deployed workflow.")
-            .replies::<WorkflowDetail>(200, "The workflow."),
-        Route::new(Method::GET, "/v1/workflows/{workflow}/versions/{version}", READ, version)
-            .named("getVersion", "Describes a version that is deployed, or that a run is pinned to.")
-            .replies::<Version>(200, "The version."),
-        Route::new(Method::DELETE, "/v1/workflows/{workflow}", OPERATE, undeploy)
-            .named("undeployWorkflow", "Stops a workflow from being started, by its triggers too. Its runs go on.")
-            .replies::<Done>(200, "It is no longer deployed."),
-    ]
+calls! {
+    /// Deploys a version. Runs that have begun end on their own.
+    PUT "/v1/workflows/{workflow}", OPERATE, refuses [InvalidWorkflow, Unavailable];
+    DeployWorkflow(workflow) query(how: How) body(files: Files)
+        -> Preview, "What it changed, or in a dry run would change." |cx| {
+        let loaded = files.load(cx.host).await?;
+        if loaded.id() != workflow {
+            let (found, named) = (quoted(loaded.id()), quoted(&workflow));
+            let message = format!("the file's id is {found}, not {named}; put it at that id's path");
+            return Err(InvalidWorkflow.because(message));
+        }
+        let preview = cx.host.preview(&loaded).await?;
+        if how.dry_run != Some(true) {
+            cx.host.deploy(&loaded, &cx.token.name).await?;
+        }
+        Ok(preview)
+    }
+
+    /// Lists the deployed workflows, by id.
+    GET "/v1/workflows", READ;
+    ListWorkflows() -> WorkflowList, "All of them." |cx| {
+        Ok(WorkflowList { workflows: cx.host.deployments().await? })
+    }
+
+    /// Describes a deployed workflow.
+    GET "/v1/workflows/{workflow}", READ;
+    GetWorkflow(workflow) -> WorkflowDetail, "The workflow." |cx| {
+        let deployment = cx.host.deployment(&workflow).await?;
+        let outline = cx.host.outline(deployment.current.version).await?;
+        Ok(WorkflowDetail { deployment, input: outline.schemas.get("input").cloned(), outline })
+    }
+
+    /// Describes a version that is deployed, or that a run is pinned to.
+    GET "/v1/workflows/{workflow}/versions/{version}", READ;
+    GetVersion(workflow, version) -> Version, "The version." |cx| {
+        let missing = || NotFound.because(format!("{} is no version of {}", quoted(&version), quoted(&workflow)));
+        let digest = Digest::deserialize(version.as_str().into_deserializer());
+        let digest = digest.map_err(|_: serde::de::value::Error| missing())?;
+        let outline = Some(cx.host.outline(digest).await?).filter(|it| it.id == workflow).ok_or_else(missing)?;
+        Ok(Version { id: workflow, version: digest, outline })
+    }
+
+    /// Stops a workflow from being started, by its triggers too. Its runs go on.
+    DELETE "/v1/workflows/{workflow}", OPERATE;
+    UndeployWorkflow(workflow) -> Done, "It is no longer deployed." |cx| {
+        cx.host.undeploy(&workflow).await?;
+        tracing::info!(workflow, by = &*cx.token.name, "undeployed");
+        Ok(DONE)
+    }
 }
 
-// A misspelt `dryRun` must not deploy.
-#[derive(Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct How {
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct How {
     /// Checks the files and says what would change, but deploys nothing.
-    dry_run: Option<bool>,
+    pub(crate) dry_run: Option<bool>,
 }
 
 /// The deployed workflows.
 #[derive(Serialize, JsonSchema)]
-struct WorkflowList {
+pub(crate) struct WorkflowList {
     workflows: Vec<Deployment>,
 }
 
 /// A deployed workflow, with its nodes.
 #[derive(Serialize, JsonSchema)]
-struct WorkflowDetail {
+pub(crate) struct WorkflowDetail {
     #[serde(flatten)]
     deployment: Deployment,
     /// The JSON Schema of its input.
@@ -63,54 +89,8 @@ struct WorkflowDetail {
 
 /// One version of a workflow.
 #[derive(Serialize, JsonSchema)]
-struct Version {
+pub(crate) struct Version {
     id: String,
     version: Digest,
     outline: Outline,
-}
-
-async fn deploy(
-    State(app): State<App>,
-    caller: Caller,
-    Path(id): Path<String>,
-    Query(How { dry_run }): Query<How>,
-    Upload(body): Upload,
-) -> Result<Reply<Preview>> {
-    let source = body.fields()?;
-    drop(body);
-    let workflow = app.host.load(source).await?;
-    if workflow.id() != id {
-        let message =
-            format!("the file's id is {}, not {}; put it at that id's path", quoted(workflow.id()), quoted(&id));
-        return Err(ErrorCode::InvalidWorkflow.because(message));
-    }
-    let preview = app.host.preview(&workflow).await?;
-    if dry_run != Some(true) {
-        app.host.deploy(&workflow, &caller.token.name).await?;
-    }
-    Ok(Reply(preview))
-}
-
-async fn list(State(app): State<App>) -> Result<Reply<WorkflowList>> {
-    Ok(Reply(WorkflowList { workflows: app.host.deployments().await? }))
-}
-
-async fn get(State(app): State<App>, Path(id): Path<String>) -> Result<Reply<WorkflowDetail>> {
-    let deployment = app.host.deployment(&id).await?;
-    let outline = app.host.outline(deployment.current.version).await?;
-    Ok(Reply(WorkflowDetail { deployment, input: outline.schemas.get("input").cloned(), outline }))
-}
-
-async fn version(State(app): State<App>, Path((id, version)): Path<(String, Digest)>) -> Result<Reply<Version>> {
-    let outline = app.host.outline(version).await?;
-    if outline.id != id {
-        return Err(ErrorCode::NotFound.because(format!("{version} is no version of {}", quoted(&id))));
-    }
-    Ok(Reply(Version { id, version, outline }))
-}
-
-async fn undeploy(State(app): State<App>, caller: Caller, Path(id): Path<String>) -> Result<Reply<Done>> {
-    app.host.undeploy(&id).await?;
-    tracing::info!(workflow = id, by = &*caller.token.name, "undeployed");
-    Ok(DONE)
 }

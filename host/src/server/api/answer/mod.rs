@@ -14,7 +14,7 @@ use super::runs::CHANGE_REFUSALS;
 use crate::ErrorCode::{InvalidAnswer, NotWaiting, StoreFailed};
 use crate::server::App;
 use crate::server::access::Need;
-use crate::server::reply::{DONE, Done, discreet, status_of};
+use crate::server::reply::{DONE, Done, Reply, discreet, status_of};
 use crate::server::request::{Body, Path};
 use crate::server::route::Route;
 use crate::{Error, Json, Linked, Result};
@@ -66,7 +66,7 @@ async fn answer(State(app): State<App>, Path(link): Path<Link>, headers: HeaderM
         app.host.follow_link(&link.0, &link.1, &link.2).await?;
         submit(&app, &link, body.value(InvalidAnswer)?).await
     };
-    by_json.await.map(|()| DONE).map_err(discreet).into_response()
+    by_json.await.map(|()| Reply(DONE)).map_err(discreet).into_response()
 }
 
 async fn by_form(app: &App, link @ (run, wait, key): &Link, body: &Body) -> Result<Response> {
