@@ -32,8 +32,11 @@ test("a run is cancelled, retried from a step and deleted", async ({ page, open,
   await region(page, "Timeline").getByRole("link", { name: "approve" }).click();
   await confirm(page, "Retry from here");
   await expect(page.getByRole("status")).toHaveText("suspended");
+  await expect(region(page, "Timeline").getByText("reused").first()).toBeVisible();
   await page.getByRole("link", { name: runId }).click();
   await expect(page.getByRole("status")).toHaveText("cancelled");
+  await expect(page.getByText("Retried by")).toBeVisible();
+  await expect(button(page, "Retry")).toHaveCount(0);
   await confirm(page, "Delete");
   await expect(page.getByRole("heading", { name: "Runs" })).toBeVisible();
   await page.getByLabel("Go to a run id").fill(runId);
@@ -69,4 +72,23 @@ test("a large foreach is one node, and any of its steps can be reached", async (
   await region(page, "Graph").getByRole("link", { name: "each foreach" }).click();
   await expect(region(page, "Output")).toContainText("row 49 is fine");
   expect(await page.locator("*").count()).toBeLessThan(2000);
+});
+
+test("a wait beyond those in a run's record is answered, and a failed notify is shown", async ({
+  page,
+  open,
+  server,
+}) => {
+  const notify = [{ id: "tell", js: "throw new Error('no mail today')" }];
+  const ask = { id: "ask", wait: { notify }, answer: { type: "object", required: ["approved"] } };
+  const each = { id: "each", foreach: "Array.from({ length: 120 }, () => ({}))", concurrency: 120, do: [ask] };
+  await server.deploy({ id: "crowd", steps: [each] });
+  const { runId } = await server.start("crowd");
+  await open(`runs/${runId}`);
+  await expect(page.getByRole("heading", { name: "120 open waits" })).toBeVisible();
+  await open(`runs/${runId}?step=${encodeURIComponent("each[119]/ask")}`);
+  await expect(page.getByText("no mail today")).toBeVisible();
+  await button(page, "Approve").click();
+  await expect.poll(async () => JSON.parse(await server.call("GET", `runs/${runId}`)).waitCount).toBe(119);
+  await server.call("POST", `runs/${runId}/cancel`);
 });

@@ -42,17 +42,25 @@ interface Reading<T> {
   known?: T;
   enabled?: boolean;
   decode?: (text: string) => T;
+  /** For a list, whose page may be empty and yet have a `next`: pages are read until one is not. */
+  isEmpty?: (page: T) => boolean;
 }
 
+const nextOf = (page: unknown): string | undefined => (page as { next: string | null }).next ?? undefined;
+
 export function useApi<T>(path: string[], reading: Reading<T> = {}): UseQueryResult<T> {
-  const { params, live = false, version, known, enabled, decode = parse<T> } = reading;
+  const { params, live = false, version, known, enabled, decode = parse<T>, isEmpty } = reading;
   const url = address(path, params);
   return useQuery({
     queryKey: [secret(), url, version],
     enabled,
     queryFn: async ({ signal }) => {
       const began = performance.now();
-      return { value: decode(await call(path, params, { signal })), took: performance.now() - began };
+      let value = decode(await call(path, params, { signal }));
+      while (isEmpty?.(value) && nextOf(value)) {
+        value = decode(await call(path, { ...params, after: nextOf(value) }, { signal }));
+      }
+      return { value, took: performance.now() - began };
     },
     select: ({ value }) => value,
     placeholderData: (before, query) =>

@@ -30,6 +30,12 @@ export interface Wait {
   timeoutAt?: number;
   signal?: string;
   request?: boolean;
+  notifyFailed?: Failure;
+}
+
+export interface WaitList {
+  waits: Wait[];
+  next: string | null;
 }
 
 export interface Run {
@@ -41,9 +47,13 @@ export interface Run {
   result?: Json;
   error?: Failure;
   undoFailed?: Failure[];
+  /** Only the oldest 100. */
   waits: Wait[];
+  waitCount: number;
+  blocked?: Failure & { since: number };
   tenant?: string;
   retryOf?: string;
+  retriedBy?: string;
   startedAt: number;
   wakeAt?: number;
   endedAt?: number;
@@ -65,6 +75,7 @@ export interface Step {
   endedAt?: number;
   answeredBy?: string;
   tokens?: { input: number; output: number };
+  reused?: boolean;
 }
 
 export type Counts = Partial<Record<Status, number>>;

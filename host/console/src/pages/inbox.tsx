@@ -1,14 +1,15 @@
 /** The open waits. The one in view is named in the address, so nothing that arrives can slip under the pointer. */
 import { type ReactNode, useEffect, useState } from "react";
-import { change, useApi } from "../api/client.ts";
+import { change } from "../api/client.ts";
 import { useMay } from "../api/session.ts";
 import type { Run, RunList, Wait } from "../api/types.ts";
 import { Question } from "../form/question.tsx";
 import { isObject, type Json } from "../json.ts";
-import { Badge, Empty, Facts, Some, Text, Time } from "../parts/basics.tsx";
+import { Badge, Empty, Facts, Fault, Some, Text, Time } from "../parts/basics.tsx";
+import { plural } from "../parts/format.ts";
 import { Heading, Loaded, Pager, useHere } from "../parts/page.tsx";
 import { link, useRoute } from "../route.ts";
-import { useRun, WorkflowFilter } from "./runs.tsx";
+import { useRun, useRuns, WorkflowFilter } from "./runs.tsx";
 
 /** Where the list and the wait stand side by side. */
 const WIDE = "(min-width: 60rem)";
@@ -29,7 +30,12 @@ function gist({ payload, request }: Wait): string {
 export function Answer({ run, wait, onSent }: { run: Run; wait: Wait; onSent?: () => void }): ReactNode {
   const send = (json: string): Promise<unknown> =>
     change("POST", ["runs", run.runId, "waits", wait.id], json).then(onSent);
-  return <Question key={wait.id} wait={wait} send={useMay("run") ? send : undefined} />;
+  return (
+    <>
+      {wait.notifyFailed && <Fault failure={wait.notifyFailed}>in its notify, so perhaps nobody was told</Fault>}
+      <Question key={wait.id} wait={wait} send={useMay("run") ? send : undefined} />
+    </>
+  );
 }
 
 interface ChosenProps {
@@ -129,6 +135,13 @@ function Waits({ list }: { list: RunList }): ReactNode {
             </a>
           )}
         </Some>
+        {list.runs
+          .filter((run) => run.waitCount > run.waits.length)
+          .map((run) => (
+            <a key={run.runId} className="wait" href={link(["runs", run.runId], { status: "suspended" })}>
+              {plural(run.waitCount - run.waits.length, "more wait")} in run {run.runId}
+            </a>
+          ))}
         <Pager next={list.next} />
       </nav>
       {runId && waitId && (
@@ -151,7 +164,7 @@ function Waits({ list }: { list: RunList }): ReactNode {
 
 export function Inbox(): ReactNode {
   const { workflow, after } = useRoute().params;
-  const list = useApi<RunList>(["runs"], { params: { waiting: "true", workflow, after }, live: true });
+  const list = useRuns({ waiting: "true", workflow, after });
   return (
     <>
       <Heading title="Inbox">

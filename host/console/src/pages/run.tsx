@@ -14,7 +14,7 @@ import { Answer } from "./inbox.tsx";
 import { Inspector, NodeFacts, useOutline } from "./node.tsx";
 import { took, useRun } from "./runs.tsx";
 import { StepDetail } from "./step.tsx";
-import { Timeline } from "./timeline.tsx";
+import { hasNoStep, Timeline } from "./timeline.tsx";
 
 function Retry({ run, from }: { run: Run; from?: string }): ReactNode {
   const [deployed, setDeployed] = useState(false);
@@ -52,7 +52,7 @@ function Actions({ run }: { run: Run }): ReactNode {
           <p>Its steps are stopped, its waits are closed and its undos are run.</p>
         </Confirm>
       )}
-      {mayOperate && (run.status === "failed" || run.status === "cancelled") && <Retry run={run} />}
+      {mayOperate && !run.retriedBy && (run.status === "failed" || run.status === "cancelled") && <Retry run={run} />}
       {mayOperate && run.status !== "running" && (
         <Confirm danger label="Delete" question="Delete this run?" action={remove}>
           <p>All its data is removed for good, and no undo is run.</p>
@@ -68,6 +68,11 @@ function Overview({ run }: { run: Run }): ReactNode {
   const [only] = run.waits.length === 1 ? run.waits : [];
   return (
     <div className="card stack">
+      {run.blocked && (
+        <Fault failure={run.blocked}>
+          began to block the run <Time at={run.blocked.since} />
+        </Fault>
+      )}
       {run.error && (
         <Fault failure={run.error}>
           {run.error.step && "at"} {toStep(run.error.step)}
@@ -86,10 +91,16 @@ function Overview({ run }: { run: Run }): ReactNode {
       )}
       {run.waits.length > 1 && (
         <>
-          <h2>{plural(run.waits.length, "open wait")}</h2>
+          <h2>{plural(run.waitCount, "open wait")}</h2>
           <Some of={run.waits} batch={10} within={(items) => <ul className="plain">{items}</ul>}>
             {(wait) => <li key={wait.id}>{toStep(wait.step)}</li>}
           </Some>
+          {run.waitCount > run.waits.length && (
+            <p className="aside">
+              These are the oldest. The timeline has{" "}
+              <a href={here({ status: "suspended", after: undefined })}>all that wait</a>.
+            </p>
+          )}
         </>
       )}
       <Value title="Result" value={run.result} />
@@ -100,13 +111,14 @@ function Overview({ run }: { run: Run }): ReactNode {
 
 function RunView({ run }: { run: Run }): ReactNode {
   const [here, { step, node, under, status, after }] = [useHere(), useRoute().params];
-  const mayRetry = useMay("operate") && isFinished(run.status);
+  const mayRetry = useMay("operate") && isFinished(run.status) && !run.retriedBy;
   const outline = useOutline(run.workflowId, run.version);
   const params = { node, under, status, after };
   const steps = useApi<StepList>(["runs", run.runId, "steps"], {
     params,
     live: !isFinished(run.status),
     version: run.status,
+    isEmpty: hasNoStep,
   });
   // The graph keeps its colours while another page of steps loads.
   const [counts, setCounts] = useState<StepList["counts"]>({});
@@ -147,6 +159,13 @@ function RunView({ run }: { run: Run }): ReactNode {
   );
 }
 
+const toRun = (id?: string): ReactNode =>
+  id && (
+    <a className="mono" href={link(["runs", id])}>
+      {id}
+    </a>
+  );
+
 export function RunPage({ id }: { id: string }): ReactNode {
   return (
     <Loaded query={useRun(id)}>
@@ -172,11 +191,8 @@ export function RunPage({ id }: { id: string }): ReactNode {
                 </a>
               ),
               Tenant: run.tenant && <a href={link(["tenants", run.tenant])}>{run.tenant}</a>,
-              "Retry of": run.retryOf && (
-                <a className="mono" href={link(["runs", run.retryOf])}>
-                  {run.retryOf}
-                </a>
-              ),
+              "Retry of": toRun(run.retryOf),
+              "Retried by": toRun(run.retriedBy),
               Started: <Time at={run.startedAt} />,
               Took: run.endedAt && took(run),
               "Next timer": run.wakeAt && <Time at={run.wakeAt} />,

@@ -5,10 +5,13 @@ import { type Deployment, isFinished, type Run, type RunList, STATUSES } from ".
 import { Badge, Empty, Time } from "../parts/basics.tsx";
 import { duration } from "../parts/format.ts";
 import { Filter, Heading, Loaded, Pager, Search, Table } from "../parts/page.tsx";
-import { link, useRoute } from "../route.ts";
+import { link, type Params, useRoute } from "../route.ts";
 
 export const useRun = (id: string, known?: Run): UseQueryResult<Run> =>
   useApi<Run>(["runs", id], { params: { steps: "false" }, known, live: (run) => !isFinished(run.status) });
+
+export const useRuns = (params: Params): UseQueryResult<RunList> =>
+  useApi<RunList>(["runs"], { params, live: true, isEmpty: ({ runs }) => !runs.length });
 
 export const useWorkflows = (): UseQueryResult<{ workflows: Deployment[] }> => useApi(["workflows"]);
 
@@ -21,7 +24,8 @@ export function WorkflowFilter(): ReactNode {
   return <Filter name="workflow" options={useWorkflows().data?.workflows.map(({ id }) => id) ?? []} />;
 }
 
-function note({ error, waits: [wait] }: Run): string | undefined {
+function note({ blocked, error, waits: [wait] }: Run): string | undefined {
+  if (blocked) return `blocked by ${blocked.code}`;
   if (error) return error.step ? `${error.code} at ${error.step}` : error.code;
   return wait && `waits at ${wait.step}`;
 }
@@ -40,7 +44,9 @@ function Row({ run }: { run: Run }): ReactNode {
           {run.runId}
         </a>
       </td>
-      <td className="aside">{note(run)}</td>
+      <td className="aside">
+        {note(run)} {run.retriedBy && "(retried)"}
+      </td>
       <td className="aside">
         <Time at={run.startedAt} />
       </td>
@@ -51,7 +57,7 @@ function Row({ run }: { run: Run }): ReactNode {
 
 export function Runs(): ReactNode {
   const { workflow, status, tenant, after } = useRoute().params;
-  const list = useApi<RunList>(["runs"], { params: { workflow, status, tenant, after }, live: true });
+  const list = useRuns({ workflow, status, tenant, after });
   const tenants = useTenants().data?.tenants ?? [];
   const empty =
     workflow || status || tenant || after ? (

@@ -1,13 +1,14 @@
 /** All that is known of one step of a run. */
 import type { ReactNode } from "react";
 import { decodeEvents, useApi } from "../api/client.ts";
-import { isFinished, type Run, type RunEvent, type Step, type StepList } from "../api/types.ts";
+import { isFinished, type Run, type RunEvent, type Step, type StepList, type WaitList } from "../api/types.ts";
 import { Badge, Facts, Fault, Some, Text, Time } from "../parts/basics.tsx";
 import { clock, count, duration } from "../parts/format.ts";
 import { Loaded } from "../parts/page.tsx";
 import { LongText, Value } from "../parts/value.tsx";
 import { Answer } from "./inbox.tsx";
 import { took } from "./runs.tsx";
+import { hasNoStep } from "./timeline.tsx";
 
 export function Lines<T extends { at: number }>({
   title,
@@ -91,10 +92,18 @@ export function StepDetail({ run, path, listed, children }: Props): ReactNode {
     enabled: listed !== undefined && !among(listed),
     live: !isFinished(run.status),
     version: run.status,
+    isEmpty: hasNoStep,
   });
   const step = among(listed) ?? among(alone.data);
+  const known = run.waits.find((open) => open.step === path);
+  const mayBeNewer = !known && run.waitCount > run.waits.length;
+  const newer = useApi<WaitList>(["runs", run.runId, "waits"], {
+    params: { step: path },
+    enabled: mayBeNewer,
+    live: true,
+  });
   if (!step) return <Loaded query={alone}>{() => <p className="aside">The run has not reached this step.</p>}</Loaded>;
-  const wait = run.waits.find((open) => open.step === path);
+  const wait = mayBeNewer ? newer.data?.waits[0] : known;
   return (
     <>
       <div className="row apart">
@@ -106,6 +115,7 @@ export function StepDetail({ run, path, listed, children }: Props): ReactNode {
         of={{
           Started: <Time at={step.startedAt} />,
           Took: step.endedAt && took(step),
+          Reused: step.reused && "from the run before",
           Attempts: step.attempts,
           "Answered by": step.answeredBy,
           Tokens: step.tokens && `${count(step.tokens.input)} in, ${count(step.tokens.output)} out`,

@@ -8,6 +8,8 @@ import { Filter, Loaded, Pager, Search, useHere } from "../parts/page.tsx";
 import { useRoute } from "../route.ts";
 import { took } from "./runs.tsx";
 
+export const hasNoStep = ({ steps }: StepList): boolean => !Object.keys(steps).length;
+
 function Bars({ run, list }: { run: Run; list: StepList }): ReactNode {
   const [here, chosen] = [useHere(), useRoute().params.step];
   // An object puts keys such as `2` first, whatever order they came in.
@@ -26,6 +28,7 @@ function Bars({ run, list }: { run: Run; list: StepList }): ReactNode {
           <span className="aside">{path.slice(0, own)}</span>
           {path.slice(own)}
           {(step.attempts ?? 1) > 1 && <small> {step.attempts} tries</small>}
+          {step.reused && <small> reused</small>}
         </span>
         <span className="track">
           <i
