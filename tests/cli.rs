@@ -1,5 +1,6 @@
 //! The commands on runs: their arguments, output and exit statuses.
 
+mod either;
 mod remote;
 mod terminal;
 

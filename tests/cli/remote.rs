@@ -8,7 +8,7 @@ use crate::support::site::{Site, reply};
 use crate::support::{DONE, Project, SUSPENDED, eventually, puppet};
 
 /// A server, and a project elsewhere whose commands go to it.
-fn client() -> (Project, Server, Project) {
+pub(super) fn client() -> (Project, Server, Project) {
     let (home, mut project) = (Project::new(), Project::new());
     let server = home.serve(&[]);
     project.env("WASMSTEP_SERVER", &server.url).env("WASMSTEP_TOKEN", TOKEN);

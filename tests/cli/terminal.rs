@@ -64,3 +64,14 @@ fn a_request_is_shown_and_sent_only_on_a_yes() {
         assert!(shown.contains(&format!("POST {}/pay", site.url)) && shown.contains("40 EUR\u{fffd}[2K"), "{shown}");
     }
 }
+
+#[test]
+fn a_request_behind_a_hundred_waits_is_asked_about() {
+    let (project, site) = (Project::new(), Site::ok());
+    let script = format!("await fetch('{}/pay', {{ method: 'POST' }})", site.url);
+    let pay = json!({ "id": "pay", "js": script, "allow": { "http": [{ "url": site.url, "approve": true }] } });
+    let later = json!({ "id": "later", "steps": [{ "id": "hold", "wait": { "signal": "go" } }, pay] });
+    project.run(json!([{ "id": "both", "parallel": [super::either::crowd(), later] }]), json!({})).json(SUSPENDED);
+    let (status, shown) = at_a_terminal(&project, &["signal", "r", "go"], "yes");
+    assert_eq!((status, site.received().len()), (SUSPENDED, 1), "{shown}");
+}

@@ -5,6 +5,8 @@ mod crashes;
 mod deploys;
 mod links;
 mod operations;
+mod pages;
+mod repeats;
 mod runs;
 mod triggers;
 
