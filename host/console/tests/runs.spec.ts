@@ -88,7 +88,8 @@ test("a wait beyond those in a run's record is answered, and a failed notify is 
   await expect(page.getByRole("heading", { name: "120 open waits" })).toBeVisible();
   await open(`runs/${runId}?step=${encodeURIComponent("each[119]/ask")}`);
   await expect(page.getByText("no mail today")).toBeVisible();
-  await button(page, "Approve").click();
+  await page.getByRole("radio", { name: "Approve" }).check();
+  await button(page, "Send answer").click();
   await expect.poll(async () => JSON.parse(await server.call("GET", `runs/${runId}`)).waitCount).toBe(119);
   await server.call("POST", `runs/${runId}/cancel`);
 });
