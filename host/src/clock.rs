@@ -18,11 +18,15 @@ pub(crate) fn follow_runtime() {
 }
 
 pub(crate) fn now() -> Millis {
+    millis(since_epoch())
+}
+
+pub(crate) fn since_epoch() -> Duration {
     #[cfg(test)]
     if let Some(origin) = ORIGIN.get() {
-        return 1_000_000_000_000 + millis(origin.elapsed());
+        return Duration::from_secs(1_000_000_000) + origin.elapsed();
     }
-    millis(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default())
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
 }
 
 pub(crate) fn millis(duration: Duration) -> Millis {

@@ -11,6 +11,7 @@ pub mod cli;
 mod clock;
 mod digest;
 mod draft;
+mod effects;
 mod engine;
 mod error;
 mod format;
@@ -19,7 +20,6 @@ mod fuzz;
 mod host;
 mod json;
 mod model;
-mod rehearsal;
 mod run;
 mod sandbox;
 #[cfg(feature = "server")]

@@ -12,8 +12,8 @@ use super::runs::RunChunks;
 use super::tenancy::Tenancy;
 use super::{Engine, Native};
 use crate::admission::{Applicant, Flow};
+use crate::effects::Effects;
 use crate::model::value::Chunks;
-use crate::rehearsal::Rehearsal;
 use crate::run::Machine;
 use crate::sandbox::{Blobs, Sandbox};
 use crate::store::{Store, read_blob};
@@ -28,9 +28,8 @@ pub(crate) struct Environment {
     pub(crate) sandbox: Sandbox,
     pub(crate) tenants: Arc<Tenants>,
     pub(crate) natives: RwLock<HashMap<String, Native>>,
-    pub(crate) secrets: Arc<HashMap<String, String>>,
     pub(crate) public_url: String,
-    pub(crate) rehearsal: Option<Arc<dyn Rehearsal>>,
+    pub(crate) effects: Arc<dyn Effects>,
     /// Whether the host is shutting down.
     pub(crate) is_closed: AtomicBool,
 }
@@ -50,7 +49,7 @@ pub(crate) struct Executor {
 impl Environment {
     /// The time as runs see it.
     pub(super) fn now(&self) -> Millis {
-        clock::after(clock::now(), self.rehearsal.as_ref().map_or(0, |it| it.skipped()))
+        clock::millis(self.effects.now())
     }
 
     pub(super) fn native(&self, name: &str) -> Option<Native> {
@@ -68,10 +67,7 @@ impl Engine {
 
 impl Executor {
     fn new(environment: &Arc<Environment>, plan: &Arc<Plan>, applicant: &Arc<Applicant>, chunks: RunChunks) -> Self {
-        let secrets = match environment.rehearsal {
-            Some(_) => made_up_secrets(plan),
-            None => Secrets { host: environment.secrets.clone(), tenant: Arc::default() },
-        };
+        let secrets = environment.effects.secrets(plan);
         let (environment, plan, applicant) = (environment.clone(), plan.clone(), applicant.clone());
         Self { environment, plan, workflow: None, secrets, tenancy: None, applicant, chunks: Arc::new(chunks) }
     }
@@ -115,16 +111,13 @@ impl Executor {
 
     /// Refuses a run that this host could not see through, before anything of it is done.
     pub(super) async fn check(&self, only_undos: bool) -> Result<()> {
-        if self.environment.rehearsal.is_some() {
-            return Ok(());
-        }
         let steps = if only_undos { self.plan.undo_steps() } else { self.plan.steps().collect() };
         if let Some(tenancy) = &self.tenancy {
             tenancy.check(&steps).await?;
         }
         let is_missing = |name: &SecretName| match name {
             SecretName::Host(_) => self.secrets.get(name).is_none(),
-            SecretName::Tenant(_) => self.tenancy.is_none(),
+            SecretName::Tenant(_) => self.tenancy.is_none() && self.secrets.get(name).is_none(),
         };
         let workflow = self.plan.id();
         for step in steps {
@@ -133,6 +126,7 @@ impl Executor {
             }
             if let Action::Native(name) = &step.action
                 && self.environment.native(name).is_none()
+                && !self.environment.effects.has_stand_ins()
             {
                 let message =
                     format!("workflow {workflow} needs the native step {name}; run it in a program that has it");
@@ -143,15 +137,9 @@ impl Executor {
     }
 }
 
-pub(super) fn secrets_of(step: &Step) -> impl Iterator<Item = SecretName> {
+pub(crate) fn secrets_of(step: &Step) -> impl Iterator<Item = SecretName> {
     let key = if let Action::Llm(llm) = &step.action { llm.key.as_ref() } else { None };
     step.allow.http.iter().flat_map(|rule| rule.secrets()).chain(key.into_iter().flat_map(|key| key.secrets()))
-}
-
-fn made_up_secrets(plan: &Plan) -> Secrets {
-    let names = plan.steps().flat_map(secrets_of).map(|(SecretName::Host(name) | SecretName::Tenant(name))| name);
-    let values = Arc::new(names.map(|name| (name.to_string(), format!("secret-{name}"))).collect());
-    Secrets { host: Arc::clone(&values), tenant: values }
 }
 
 #[async_trait]

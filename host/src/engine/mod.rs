@@ -33,6 +33,8 @@ use inline::InlineDriver;
 use request::{Caller, Message, Reply, has_passed};
 use runs::Runs;
 
+#[cfg(feature = "cli")]
+pub(crate) use executor::secrets_of;
 pub(crate) use executor::{Environment, Executor};
 pub use native::Native;
 pub(crate) use perform::Operands;

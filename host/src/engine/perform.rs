@@ -20,9 +20,6 @@ use crate::{Context, FailureCode, Json, Limits, Millis, Result, StepError, clock
 /// An expression may have to produce a whole `foreach` list.
 const EXPRESSION_LIMITS: Limits = Limits { time: 30_000, memory: 1 << 30, output: 128 << 20, log: 1 << 20, disk: 0 };
 
-/// The share of a back-off that is left to chance, so that runs that failed together do not retry together.
-const JITTER: f64 = 0.2;
-
 /// The outer error is the host's own trouble, and the inner one the node's failure.
 type Attempt<T> = Result<Result<T, StepError>>;
 
@@ -74,7 +71,7 @@ impl Executor {
             Outcome::Suspended(payload) => Fact::Suspended { step, payload },
             Outcome::NeedsApproval(request) => Fact::NeedsApproval { step, request },
             Outcome::Failed(error) => {
-                let jitter = if self.environment.rehearsal.is_some() { 0.0 } else { JITTER };
+                let jitter = self.environment.effects.jitter();
                 let retry_at =
                     retry.and_then(|(retry, attempt)| next_try(retry, attempt, &error, jitter, self.environment.now()));
                 Fact::Failed { step, code: error.code, message: error.message, retry_at }
@@ -86,7 +83,7 @@ impl Executor {
         if let Err(error) = check(&step.input, &input, FailureCode::InvalidInput) {
             return Ok(Outcome::Failed(error));
         }
-        if let Some(outcome) = self.environment.rehearsal.as_ref().and_then(|it| it.step(&context.step_id)) {
+        if let Some(outcome) = self.environment.effects.stand_in(&context.step_id) {
             return Ok(judge(step, outcome));
         }
         let mut execution = self.execution(input, context, step.limits, step.allow.clone(), reporter);

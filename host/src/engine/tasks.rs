@@ -47,8 +47,7 @@ impl Tasks {
         if self.running.len() > self.wanted.len() {
             return;
         }
-        // A test case goes one task at a time, so that it always goes the same way.
-        let most = if executor.environment.rehearsal.is_some() { 1 } else { usize::MAX };
+        let most = executor.environment.effects.max_tasks();
         while self.running.len() < most
             && let Some(step) = self.queued.pop_front()
         {

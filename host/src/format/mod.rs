@@ -10,6 +10,7 @@ mod fact;
 mod golden;
 mod history;
 mod prior;
+pub(crate) mod recording;
 mod snapshot;
 
 use std::borrow::Cow;

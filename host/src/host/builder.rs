@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use super::Host;
 use crate::admission::{self, Admission};
+use crate::effects::Effects;
 use crate::engine::{Engine, Environment, Options};
-use crate::sandbox::{Sandbox, SandboxOptions};
+use crate::sandbox::{Live, Sandbox, SandboxOptions};
 use crate::store::{Row, Store};
 use crate::tenant::{KeySource, Tenants, Vault};
 use crate::{Event, Native};
@@ -37,6 +38,8 @@ pub struct HostBuilder {
     secrets: HashMap<String, String>,
     public_url: String,
     sandbox: SandboxOptions,
+    /// In place of the live ones.
+    effects: Option<Arc<dyn Effects>>,
     natives: HashMap<String, Native>,
     tenant_key: Option<KeySource>,
 }
@@ -54,6 +57,7 @@ impl HostBuilder {
             secrets,
             public_url: "http://127.0.0.1:7878".into(),
             sandbox,
+            effects: None,
             natives,
             tenant_key: None,
         }
@@ -166,8 +170,8 @@ impl HostBuilder {
     }
 
     #[cfg(feature = "cli")]
-    pub(crate) fn rehearse(mut self, rehearsal: Arc<dyn crate::rehearsal::Rehearsal>) -> Self {
-        self.sandbox.rehearsal = Some(rehearsal);
+    pub(crate) fn effects(mut self, effects: Arc<dyn Effects>) -> Self {
+        self.effects = Some(effects);
         self
     }
 
@@ -184,20 +188,19 @@ impl HostBuilder {
     /// Outside a Tokio runtime.
     pub fn build(self) -> Host {
         let key = self.tenant_key.unwrap_or_else(|| KeySource::default_for(&*self.store));
-        let (admission, rehearsal) =
-            (Admission::new(self.store.clone(), self.admission), self.sandbox.rehearsal.clone());
-        let sandbox = Sandbox::new(self.sandbox, admission.clone());
+        let admission = Admission::new(self.store.clone(), self.admission);
+        let effects = self.effects.unwrap_or_else(|| Arc::new(Live::new(self.secrets)));
+        let sandbox = Sandbox::new(self.sandbox, effects.clone(), admission.clone());
         let tenants = Tenants::new(self.store.clone(), Vault::new(key), sandbox.clone());
         if self.options.sweeps {
             tenants.begin_purge();
         }
         let environment = Environment {
             store: self.store,
-            rehearsal,
+            effects,
             sandbox,
             tenants,
             natives: self.natives.into(),
-            secrets: Arc::new(self.secrets),
             public_url: self.public_url,
             is_closed: false.into(),
         };

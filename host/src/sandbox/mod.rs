@@ -7,6 +7,7 @@ mod call;
 mod code;
 mod guest;
 mod http;
+mod live;
 mod llm;
 pub(crate) mod os;
 mod runtime;
@@ -22,6 +23,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 use crate::admission::{Admission, Applicant, Concurrency, Flow, Needs, Permit};
+use crate::effects::Effects;
 use crate::model::value::Chunks;
 use crate::step::{Context, Outcome, Reporter};
 use crate::workflow::access::{Allow, Secrets};
@@ -34,6 +36,7 @@ use code::Library;
 pub(crate) use code::Owner;
 pub use code::compile_child;
 use guest::Guest;
+pub(crate) use live::Live;
 use runtime::Runtime;
 pub(crate) use schedule::Meter;
 
@@ -44,7 +47,6 @@ pub(crate) struct SandboxOptions {
     /// The program that compiles, if not the running one.
     pub(crate) compiler: Option<PathBuf>,
     pub(crate) on_compile: Option<CompileWatcher>,
-    pub(crate) rehearsal: Option<Arc<dyn crate::rehearsal::Rehearsal>>,
 }
 
 /// Told a step's name and `true` when its compilation begins, and `false` when it ends.
@@ -117,12 +119,12 @@ impl From<Trouble> for BuildError {
 }
 
 impl Sandbox {
-    pub(crate) fn new(options: SandboxOptions, admission: Arc<Admission>) -> Self {
+    pub(crate) fn new(options: SandboxOptions, effects: Arc<dyn Effects>, admission: Arc<Admission>) -> Self {
         let shared = Shared {
             runtime: OnceLock::new(),
             library: Library::new(options.cache.clone()),
             admission,
-            network: Arc::new(http::Network::new(&options)),
+            network: Arc::new(http::Network::new(effects)),
             options,
         };
         Self { shared: Arc::new(shared), flow: Flow::default(), owner: None }
@@ -206,9 +208,8 @@ impl Shared {
     }
 
     async fn admit(&self, execution: &Execution, core: bool) -> Arc<Permit> {
-        let rules = execution.allow.http.iter().filter(|_| self.options.rehearsal.is_none());
-        let (mut rates, concurrency) =
-            (Vec::from_iter(rules.filter_map(HttpRule::rate)), execution.concurrency.as_ref());
+        let mut rates = self.network.effects.rates(execution.allow.http.iter().filter_map(HttpRule::rate).collect());
+        let concurrency = execution.concurrency.as_ref();
         rates.sort_by_key(|rate| &rate.key);
         rates.dedup();
         execution

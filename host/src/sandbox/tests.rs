@@ -23,7 +23,7 @@ fn admission() -> Arc<Admission> {
 }
 
 fn sandbox_with(options: SandboxOptions) -> Sandbox {
-    Sandbox::new(options, admission())
+    Sandbox::new(options, Arc::new(Live::default()), admission())
 }
 
 /// Stands where the engine does: keeps notes, and answers the sync barrier unless it is stalled.

@@ -1,9 +1,9 @@
 //! `wasmstep test`: runs workflows and steps against the cases in files.
 
 mod compare;
+mod mocks;
 mod names;
 mod play;
-mod stage;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -21,7 +21,7 @@ use crate::workflow::cases::{Case, Subject, read_suite};
 use crate::workflow::units::quoted;
 use crate::workflow::{Described, load_step, schema::SchemaCache};
 use crate::{ErrorCode, Host, Json, MemoryStore, Millis, Source, Status, Suspend, Workflow, clock};
-use stage::Stage;
+use mocks::Mocks;
 
 const ENDINGS: [&str; 3] = [".test.yaml", ".test.yml", ".test.json"];
 const OTHERS_FOLDERS: [&str; 2] = ["node_modules", "target"];
@@ -56,8 +56,8 @@ struct Verdict {
 
 impl Test {
     pub(super) async fn run(self, session: &Session) -> Result<Exit> {
-        let stage = Arc::new(Stage::default());
-        let host = session.host_builder(Arc::new(MemoryStore::new()))?.recover_unasked(false).rehearse(stage.clone());
+        let mocks = Arc::new(Mocks::default());
+        let host = session.host_builder(Arc::new(MemoryStore::new()))?.recover_unasked(false).effects(mocks.clone());
         let host = session.progress.watch_compiler(host).build();
         let suites = self.load(&host).await?;
         session.progress.clear();
@@ -66,7 +66,7 @@ impl Test {
         for (file, workflow, cases) in suites {
             for (index, case) in cases.into_iter().enumerate() {
                 let (began, name) = (Instant::now(), case.name.clone());
-                let (differences, log) = play::play(&host, &stage, &workflow, case).await?;
+                let (differences, log) = play::play(&host, &mocks, &workflow, case).await?;
                 let (ok, ms) = (differences.is_empty(), clock::millis(began.elapsed()));
                 let verdict = Verdict { file: file.display().to_string(), name, ok, ms, differences, log };
                 session.progress.clear();

@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use super::stage::closeness;
+use super::mocks::closeness;
 use crate::cli::text::members;
 use crate::model::key::without_indexes;
 use crate::workflow::cases::{Action, Case, Move};

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use tokio::time::Instant;
 
 use super::compare::differences;
-use super::stage::{Scene, Stage, closeness};
+use super::mocks::{MockState, Mocks, closeness};
 use crate::cli::text::members;
 use crate::engine::Request;
 use crate::json::JsonKind;
@@ -21,19 +21,19 @@ const RUN: &str = "test";
 
 struct Play<'a> {
     host: &'a Host,
-    stage: &'a Stage,
+    mocks: &'a Mocks,
     workflow: &'a Workflow,
 }
 
 /// Returns what was not as expected and, if anything, the last lines that the steps printed.
 pub(super) async fn play(
     host: &Host,
-    stage: &Stage,
+    mocks: &Mocks,
     workflow: &Workflow,
     Case { steps, http, moves, .. }: Case,
 ) -> Result<(Vec<String>, Vec<String>)> {
-    *stage.0.lock() = Scene { steps, http, ..Scene::default() };
-    let (play, count, mut faults) = (Play { host, stage, workflow }, moves.len(), Vec::new());
+    *mocks.0.lock() = MockState { steps, http, ..MockState::default() };
+    let (play, count, mut faults) = (Play { host, mocks, workflow }, moves.len(), Vec::new());
     for (index, next) in moves.into_iter().enumerate() {
         let is_last = index + 1 == count;
         faults = play.make(next, is_last).await;
@@ -45,7 +45,7 @@ pub(super) async fn play(
         }
     }
     host.engine.rest().await;
-    let unforeseen: indexmap::IndexSet<_> = stage.0.lock().unforeseen.drain(..).collect();
+    let unforeseen: indexmap::IndexSet<_> = mocks.0.lock().unforeseen.drain(..).collect();
     faults.splice(..0, unforeseen.iter().take(10).map(|request| format!("`http` has no reply for {request}")));
     let log = if faults.is_empty() { Vec::new() } else { play.log().await };
     // Where the start was refused there is no run to delete.
@@ -114,7 +114,7 @@ impl Play<'_> {
 
         let run = self.record_with_steps().await?;
         let always = serde_json::json!({ "undoFailed": [] });
-        let requests = BTreeMap::from([("requests", self.stage.0.lock().requests.clone())]);
+        let requests = BTreeMap::from([("requests", self.mocks.0.lock().requests.clone())]);
         let record = Json::of(&requests).laid_over(&Json::of(&run)).laid_over(&Json::of(&always));
         let mut found = differences(&with_paths(pattern, &run), &record);
         if wanted.is_some_and(|wanted| wanted != run.status) {
@@ -166,7 +166,7 @@ impl Play<'_> {
 
     fn skip_to(&self, at: Millis) {
         let lead = at.saturating_sub(self.host.engine.now());
-        self.stage.0.lock().skipped += lead;
+        self.mocks.0.lock().skipped += lead;
     }
 
     async fn log(&self) -> Vec<String> {

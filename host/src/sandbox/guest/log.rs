@@ -9,7 +9,7 @@ use tokio::io::AsyncWrite;
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
 
-use crate::sandbox::http::Problem;
+use crate::format::recording::Problem;
 use crate::sandbox::size;
 use crate::step::{Note, Reporter, Request};
 

@@ -12,7 +12,6 @@ use std::time::Duration;
 
 use wasmtime::component::{HasSelf, Linker, ResourceTable};
 use wasmtime::{Engine, Store};
-use wasmtime_wasi::clocks::WallClock;
 use wasmtime_wasi::{FsPerms, HostWallClock, WasiCtx, WasiCtxBuilder, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
@@ -20,6 +19,7 @@ use super::code::Program;
 use super::http::{Network, Outbound, Session};
 use super::{Execution, Trouble};
 use crate::admission::Permit;
+use crate::effects::Effects;
 use crate::model::value::Chunks;
 use crate::step::Synced;
 use crate::workflow::access::Allow;
@@ -54,7 +54,8 @@ pub(super) struct Guest {
     program: Option<Arc<Program>>,
     read_import: Option<ReadImport>,
     retry_after: Option<Duration>,
-    calendar: Calendar,
+    /// `None` while a step is being loaded.
+    clock: Option<WallClock>,
     memory: MemoryLimit,
     /// Set if it has a writable folder.
     disk: Option<DiskLimit>,
@@ -66,19 +67,16 @@ pub(super) struct Guest {
     outbound: Outbound,
 }
 
-/// The wall clock, which in a test is as far ahead as the run's.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Calendar {
-    ahead: Duration,
-}
+#[derive(Clone)]
+pub(crate) struct WallClock(Arc<dyn Effects>);
 
-impl HostWallClock for Calendar {
+impl HostWallClock for WallClock {
     fn resolution(&self) -> Duration {
-        WallClock.resolution()
+        wasmtime_wasi::clocks::WallClock.resolution()
     }
 
     fn now(&self) -> Duration {
-        WallClock.now() + self.ahead
+        self.0.now()
     }
 }
 
@@ -103,7 +101,7 @@ impl Guest {
             program: None,
             read_import: None,
             retry_after: None,
-            calendar: Calendar::default(),
+            clock: None,
             memory: MemoryLimit::new(limits.memory),
             disk: None,
             outbound: Outbound::closed(log.clone()),
@@ -139,7 +137,7 @@ impl Guest {
         let mut guest = Self::new(limits, Log::new(Some(reporter), limits.log));
         (guest.context, guest.allow, guest.program) = (Some((context, chunks)), Some(allow), program);
         guest.outbound.session = session;
-        guest.calendar.ahead = Duration::from_millis(network.rehearsal.as_ref().map_or(0, |it| it.skipped()));
+        guest.clock = Some(WallClock(network.effects.clone()));
         guest.open_folders(synced.as_ref())?;
         Ok(guest)
     }
@@ -163,12 +161,14 @@ impl Guest {
         let mut wasi = WasiCtx::builder();
         wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false).max_random_size(MAX_RANDOM_BYTES);
         wasi.stdout(self.log.writer(Stream::Out)).stderr(self.log.writer(Stream::Error));
-        wasi.wall_clock(self.calendar);
         if let Some(allow) = &self.allow {
             wasi.envs(&allow.env);
         }
-        if let Some(session) = &self.outbound.session {
-            session.record_nondeterminism(&mut wasi, self.calendar);
+        if let Some(clock) = self.clock.clone() {
+            match self.outbound.session.as_ref().and_then(|session| session.recorder.as_ref()) {
+                Some(recorder) => recorder.attach(&mut wasi, clock),
+                None => _ = wasi.wall_clock(clock),
+            }
         }
         wasi
     }

@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 
-use super::message::{Kind, Problem};
+use crate::format::recording::{Kind, Problem};
 
 /// The IPv4 blocks that are not part of the public internet.
 const SPECIAL_V4: [([u8; 4], u32); 15] = [

@@ -11,8 +11,8 @@ use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD};
 use parking_lot::Mutex;
 use regex::bytes::{Regex, RegexBuilder};
 
-use super::message::{Kind, Problem};
 use crate::Digest;
+use crate::format::recording::{Kind, Problem};
 use crate::model::lru::Lru;
 use crate::workflow::access::{SecretName, Secrets};
 

@@ -7,7 +7,8 @@ use bytes::Bytes;
 use flate2::bufread::{DeflateDecoder, GzDecoder, ZlibDecoder};
 use http::HeaderValue;
 
-use super::message::{Allowance, Body, Kind, Problem, Reply};
+use super::message::{Allowance, Body};
+use crate::format::recording::{Kind, Problem, Reply};
 
 const READABLE: [&str; 3] = ["gzip", "x-gzip", "deflate"];
 const UNREADABLE: [&str; 11] =

@@ -8,9 +8,9 @@ use bytes::Bytes;
 use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_LENGTH, EXPECT, HOST, TE, TRAILER};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use wasmtime_wasi_http::RequestOptions;
 
+use crate::format::recording::{Kind, Problem};
 use crate::sandbox::size;
 use crate::workflow::access::Target;
 
@@ -26,54 +26,6 @@ pub(crate) struct Request {
     pub(super) timeouts: RequestOptions,
     /// Whether it is an `llm` node's.
     pub(super) is_chat: bool,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Reply {
-    pub(crate) status: u16,
-    /// Names are in lower case.
-    pub(super) headers: Vec<(String, Vec<u8>)>,
-    #[serde(serialize_with = "write_bytes", deserialize_with = "read_bytes")]
-    pub(crate) body: Bytes,
-}
-
-/// Why a request got no reply.
-#[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
-#[error("{message}")]
-pub(crate) struct Problem {
-    pub(super) kind: Kind,
-    pub(super) message: String,
-    /// Whether the request is already among the run's events.
-    pub(crate) is_noted: bool,
-}
-
-// Tapes store the position of a variant, so new ones go at the end.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) enum Kind {
-    Denied,
-    PrivateAddress,
-    UnknownName,
-    NoConnection,
-    TimedOut,
-    CutOff,
-    RequestTooLarge,
-    ReplyTooLarge,
-    Other,
-    /// Only on a tape: the step did not wait for the reply.
-    Abandoned,
-}
-
-impl Kind {
-    pub(super) fn because(self, message: impl Into<String>) -> Problem {
-        Problem { kind: self, message: message.into(), is_noted: false }
-    }
-}
-
-impl Problem {
-    /// Whether the same request is sure to meet the same end.
-    pub(crate) fn is_permanent(&self) -> bool {
-        matches!(self.kind, Kind::Denied | Kind::PrivateAddress | Kind::RequestTooLarge)
-    }
 }
 
 /// The method and URL of a guest's request, short enough to record.
@@ -123,20 +75,6 @@ impl Request {
             |name| self.headers.get_all(name).iter().map(HeaderValue::as_bytes).collect::<Vec<_>>().join(&b", "[..]);
         self.headers.keys().map(|name| (name.as_str(), joined(name))).collect()
     }
-}
-
-impl Reply {
-    pub(crate) fn header(&self, name: &str) -> Option<&str> {
-        self.headers.iter().find(|(known, _)| known == name).and_then(|(_, value)| str::from_utf8(value).ok())
-    }
-}
-
-fn write_bytes<S: Serializer>(bytes: &Bytes, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_bytes(bytes)
-}
-
-fn read_bytes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Bytes, D::Error> {
-    <&[u8]>::deserialize(deserializer).map(Bytes::copy_from_slice)
 }
 
 /// The bytes of bodies that the host may hold for one execution at a time.

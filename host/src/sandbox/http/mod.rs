@@ -8,9 +8,10 @@ mod blank;
 mod client;
 mod coding;
 mod message;
+mod network;
+mod recorder;
 mod sender;
 mod session;
-mod tape;
 #[cfg(test)]
 mod tests;
 
@@ -20,9 +21,10 @@ use http_body_util::{BodyExt, Full};
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks};
 
 use super::guest::Log;
-pub(super) use client::Network;
-use message::Kind;
-pub(super) use message::{Problem, Reply, Request};
+use crate::format::recording::{Kind, Problem, Reply};
+pub(super) use client::Client;
+pub(super) use message::Request;
+pub(super) use network::Network;
 pub(super) use sender::Sender;
 pub(super) use session::Session;
 
@@ -53,12 +55,12 @@ impl WasiHttpHooks for Outbound {
         let (head, mut body) = request.into_parts();
         let (method, url) = message::label(&head);
         let head = Request::from_head(head, options.unwrap_or_default());
-        let (log, place) = (self.log.clone(), self.session.as_ref().map(Session::get_in_line));
+        let (log, pending) = (self.log.clone(), self.session.as_ref().map(Session::enqueue));
         Box::new(async move {
-            let reply = match (head, place) {
+            let reply = match (head, pending) {
                 (Err(problem), _) => Err(problem),
                 (Ok(head), None) => Err(session::no_rule_for(&head, &[])),
-                (Ok(head), Some(place)) => place.exchange(head, &mut body).await,
+                (Ok(head), Some(pending)) => pending.exchange(head, &mut body).await,
             };
             match reply {
                 Ok(reply) => Ok((response(reply)?, Box::new(async { Ok(()) }) as Done)),

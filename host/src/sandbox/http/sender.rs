@@ -8,10 +8,11 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
-use super::client::Network;
-use super::message::{Allowance, Kind, Problem, Reply, Request, shortened};
+use super::message::{Allowance, Request, shortened};
+use super::network::Network;
 use crate::admission::Permit;
 use crate::clock::millis;
+use crate::format::recording::{Kind, Problem, Reply};
 use crate::sandbox::Execution;
 use crate::step::{self, Note, Reporter};
 use crate::workflow::access::{Grant, SecretName, Secrets};
@@ -26,11 +27,11 @@ pub(crate) struct Sender {
     sends: Vec<SecretName>,
     pub(super) allowance: Arc<Allowance>,
     room: Semaphore,
-    flights: Mutex<Flights>,
+    requests: Mutex<Requests>,
 }
 
 #[derive(Default)]
-struct Flights {
+struct Requests {
     open: BTreeMap<u64, (step::Request, Instant)>,
     count: u64,
     /// Requests run as tasks of their own, which can outlive their execution by a moment.
@@ -38,7 +39,7 @@ struct Flights {
 }
 
 /// A request that has left. However it ends, it is noted once.
-struct Flight<'a>(&'a Sender, u64);
+struct InFlight<'a>(&'a Sender, u64);
 
 impl Sender {
     /// `sends` names the secrets that this execution's requests can carry.
@@ -56,7 +57,7 @@ impl Sender {
             sends,
             allowance: Allowance::new(execution.limits.memory),
             room: Semaphore::new(MAX_IN_FLIGHT),
-            flights: Mutex::default(),
+            requests: Mutex::default(),
         }
     }
 
@@ -71,14 +72,14 @@ impl Sender {
         let blanker = self.network.patterns.blanker(&self.secrets, &self.sends)?;
         let _room = self.room.acquire().await;
         let permit = &self.permit;
-        permit.take_turns(if self.network.rehearsal.is_none() { &grant.rates } else { &[] }).await;
+        permit.take_turns(&self.network.effects.rates(grant.rates.clone())).await;
         permit.wait_for_memory().await;
         let _connection = permit.off_the_clock(self.network.connections.take(&permit.flow, 0)).await;
         about_to_send();
         let synced = permit.off_the_clock(self.reporter.sync()).await;
-        let flight = self.take_off(&request)?;
+        let in_flight = self.begin(&request)?;
         let reply = self.network.send(synced, request, added, blanker, &self.allowance).await;
-        flight.land(reply.as_ref().map(|reply| reply.status).map_err(|problem| problem.message.as_str()));
+        in_flight.finish(reply.as_ref().map(|reply| reply.status).map_err(|problem| problem.message.as_str()));
         reply.map_err(|problem| Problem { is_noted: true, ..problem })
     }
 
@@ -96,54 +97,54 @@ impl Sender {
         Ok(headers)
     }
 
-    fn take_off(&self, request: &Request) -> Result<Flight<'_>, Problem> {
-        let flights = &mut *self.flights.lock();
-        if flights.is_closed {
+    fn begin(&self, request: &Request) -> Result<InFlight<'_>, Problem> {
+        let requests = &mut *self.requests.lock();
+        if requests.is_closed {
             return Err(Kind::CutOff.because("the step has ended"));
         }
         let (method, url) = (shortened(request.method.as_str()), shortened(request.target.url().as_str()));
-        flights.count += 1;
-        flights
+        requests.count += 1;
+        requests
             .open
-            .insert(flights.count, (step::Request { method, url, status: None, error: None, ms: 0 }, Instant::now()));
-        Ok(Flight(self, flights.count))
+            .insert(requests.count, (step::Request { method, url, status: None, error: None, ms: 0 }, Instant::now()));
+        Ok(InFlight(self, requests.count))
     }
 
-    fn note_flight(&self, (request, began): (step::Request, Instant), end: Result<u16, &str>) {
+    fn note_request(&self, (request, began): (step::Request, Instant), end: Result<u16, &str>) {
         let (status, error, ms) = (end.ok(), end.err().map(String::from), millis(began.elapsed()));
         self.reporter.note(Note::Request(step::Request { status, error, ms, ..request }));
     }
 
     /// Notes something, unless the execution is over.
     pub(super) fn note(&self, note: Note) {
-        let flights = self.flights.lock();
-        if !flights.is_closed {
+        let requests = self.requests.lock();
+        if !requests.is_closed {
             self.reporter.note(note);
         }
     }
 
     pub(super) fn close(&self) {
-        let mut flights = self.flights.lock();
-        flights.is_closed = true;
-        for flight in std::mem::take(&mut flights.open).into_values() {
-            self.note_flight(flight, Err(ABANDONED));
+        let mut requests = self.requests.lock();
+        requests.is_closed = true;
+        for open in std::mem::take(&mut requests.open).into_values() {
+            self.note_request(open, Err(ABANDONED));
         }
     }
 }
 
 const ABANDONED: &str = "the step did not wait for the reply";
 
-impl Flight<'_> {
-    fn land(&self, end: Result<u16, &str>) {
-        let mut flights = self.0.flights.lock();
-        if let Some(flight) = flights.open.remove(&self.1) {
-            self.0.note_flight(flight, end);
+impl InFlight<'_> {
+    fn finish(&self, end: Result<u16, &str>) {
+        let mut requests = self.0.requests.lock();
+        if let Some(open) = requests.open.remove(&self.1) {
+            self.0.note_request(open, end);
         }
     }
 }
 
-impl Drop for Flight<'_> {
+impl Drop for InFlight<'_> {
     fn drop(&mut self) {
-        self.land(Err(ABANDONED));
+        self.finish(Err(ABANDONED));
     }
 }

@@ -9,15 +9,14 @@ use futures::future::{BoxFuture, MaybeDone, maybe_done};
 use http_body_util::BodyExt;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedMutexGuard};
-use wasmtime_wasi::WasiCtxBuilder;
 use wasmtime_wasi_http::WasiBody;
 
-use super::client::Network;
-use super::message::{Kind, Problem, Reply, Request, shortened};
+use super::message::{Request, shortened};
+use super::network::Network;
+use super::recorder::{Action, Recorder, Shown};
 use super::sender::Sender;
-use super::tape::{Cue, Shown, Tape};
 use crate::admission::Permit;
-use crate::sandbox::guest::Calendar;
+use crate::format::recording::{Kind, Problem, Reply};
 use crate::sandbox::{Execution, Trouble};
 use crate::step::{Note, Outcome};
 use crate::workflow::access::{Allow, Grant};
@@ -30,15 +29,15 @@ pub(crate) struct Session {
     allow: Arc<Allow>,
     sender: Sender,
     /// For a step whose requests may need approval.
-    tape: Option<Arc<Tape>>,
-    /// Taped requests go one at a time, so that none is in flight when the step is stopped.
-    line: Arc<tokio::sync::Mutex<()>>,
+    pub(crate) recorder: Option<Arc<Recorder>>,
+    /// Recorded requests go one at a time, so that none is in flight when the step is stopped.
+    queue: Arc<tokio::sync::Mutex<()>>,
     halt: Mutex<Option<Outcome>>,
     halted: Notify,
 }
 
-/// A request's place among those of its execution.
-pub(super) struct Place {
+/// A request that the guest has begun, with its turn if requests are recorded.
+pub(super) struct PendingRequest {
     session: Arc<Session>,
     turn: Option<MaybeDone<BoxFuture<'static, OwnedMutexGuard<()>>>>,
 }
@@ -50,24 +49,18 @@ impl Session {
         permit: &Arc<Permit>,
     ) -> Result<Option<Arc<Self>>, Trouble> {
         let (rules, context) = (&execution.allow.http, &execution.context);
-        let is_taped = context.recording.is_some() || rules.iter().any(HttpRule::needs_approval);
-        if rules.is_empty() && !is_taped {
+        let is_recorded = context.recording.is_some() || rules.iter().any(HttpRule::needs_approval);
+        if rules.is_empty() && !is_recorded {
             return Ok(None);
         }
         Ok(Some(Arc::new(Self {
             allow: execution.allow.clone(),
             sender: Sender::new(network, execution, permit, rules.iter().flat_map(HttpRule::secrets).collect()),
-            tape: is_taped.then(|| Tape::load(context)).transpose().map_err(Trouble::Step)?,
-            line: Arc::default(),
+            recorder: is_recorded.then(|| Recorder::load(context)).transpose().map_err(Trouble::Step)?,
+            queue: Arc::default(),
             halt: Mutex::default(),
             halted: Notify::new(),
         })))
-    }
-
-    pub(crate) fn record_nondeterminism(&self, wasi: &mut WasiCtxBuilder, calendar: Calendar) {
-        if let Some(tape) = &self.tape {
-            tape.attach(wasi, calendar);
-        }
     }
 
     /// Resolves when a request ends the whole execution.
@@ -78,8 +71,8 @@ impl Session {
 
     /// Whether the step may end here.
     pub(crate) fn check_end(&self) -> Result<(), StepError> {
-        match &self.tape {
-            Some(tape) if tape.is_behind() => Err(diverged("ended without making it")),
+        match &self.recorder {
+            Some(recorder) if recorder.is_behind() => Err(diverged("ended without making it")),
             _ => Ok(()),
         }
     }
@@ -90,13 +83,13 @@ impl Session {
     }
 
     /// Called as the guest makes a request, so that the order is the guest's and not that of the tasks.
-    pub(super) fn get_in_line(self: &Arc<Self>) -> Place {
-        let turn = self.tape.as_ref().map(|_| {
-            let mut turn = maybe_done(tokio::task::unconstrained(self.line.clone().lock_owned()).boxed());
+    pub(super) fn enqueue(self: &Arc<Self>) -> PendingRequest {
+        let turn = self.recorder.as_ref().map(|_| {
+            let mut turn = maybe_done(tokio::task::unconstrained(self.queue.clone().lock_owned()).boxed());
             (&mut turn).now_or_never();
             turn
         });
-        Place { session: self.clone(), turn }
+        PendingRequest { session: self.clone(), turn }
     }
 
     fn admit(&self, request: &Request) -> Result<Grant<'_>, Problem> {
@@ -119,24 +112,29 @@ impl Session {
         Ok(body.finish())
     }
 
-    async fn exchange_on_tape(&self, tape: &Tape, request: Request, grant: &Grant<'_>) -> Result<Reply, Problem> {
+    async fn exchange_recorded(
+        &self,
+        recorder: &Recorder,
+        request: Request,
+        grant: &Grant<'_>,
+    ) -> Result<Reply, Problem> {
         let shown = grant.needs_approval.then(|| show(&request, grant)).transpose()?;
-        let halt = match tape.cue(&request, shown) {
-            Cue::Replay(reply) => return reply.map_err(|problem| Problem { is_noted: true, ..problem }),
-            Cue::Ignore => return std::future::pending().await,
-            Cue::Send(exchange) => {
+        let halt = match recorder.action(&request, shown) {
+            Action::Replay(reply) => return reply.map_err(|problem| Problem { is_noted: true, ..problem }),
+            Action::Ignore => return std::future::pending().await,
+            Action::Send(exchange) => {
                 let save =
-                    |saved: Option<_>| saved.into_iter().for_each(|tape| self.sender.note(Note::Recording(tape)));
-                let reply = self.sender.send(request, grant, || save(tape.begin(exchange))).await;
-                save(tape.finish(exchange, &reply));
+                    |saved: Option<_>| saved.into_iter().for_each(|saved| self.sender.note(Note::Recording(saved)));
+                let reply = self.sender.send(request, grant, || save(recorder.begin(exchange))).await;
+                save(recorder.finish(exchange, &reply));
                 return reply;
             }
-            Cue::Ask(request, saved) => {
+            Action::Ask(request, saved) => {
                 self.sender.note(Note::Recording(saved));
                 Outcome::NeedsApproval(request)
             }
-            Cue::TooLong(why) => Outcome::Failed(StepError::new(why).permanent()),
-            Cue::Diverged => {
+            Action::TooLong(why) => Outcome::Failed(StepError::new(why).permanent()),
+            Action::Diverged => {
                 let url = shortened(request.target.url().as_str());
                 Outcome::Failed(diverged(&format!("made another ({} {url}), which was not sent", request.method)))
             }
@@ -149,15 +147,15 @@ impl Session {
     }
 }
 
-impl Place {
+impl PendingRequest {
     pub(super) async fn exchange(mut self, mut request: Request, body: &mut WasiBody) -> Result<Reply, Problem> {
         let session = &*self.session;
         let grant = session.admit(&request)?;
         request.body = session.read(body).await?;
-        match (&session.tape, &mut self.turn) {
-            (Some(tape), Some(turn)) => {
+        match (&session.recorder, &mut self.turn) {
+            (Some(recorder), Some(turn)) => {
                 turn.await;
-                session.exchange_on_tape(tape, request, &grant).await
+                session.exchange_recorded(recorder, request, &grant).await
             }
             _ => session.sender.send(request, &grant, || ()).await,
         }

@@ -24,7 +24,7 @@ struct Scene {
 /// What the engine keeps between the executions of one try.
 #[derive(Clone, Default)]
 struct Kept {
-    tape: Option<Arc<[u8]>>,
+    recording: Option<Arc<[u8]>>,
     approved: Option<Json>,
 }
 
@@ -52,7 +52,8 @@ impl Scene {
         let mut execution = run.execution(json!({ "url": self.url }));
         execution.allow = Arc::new(Allow { http: http.unwrap(), ..Allow::default() });
         let context = &mut execution.context;
-        (context.recording, context.approved, context.attempt) = (kept.tape.clone(), kept.approved.clone(), attempt);
+        (context.recording, context.approved, context.attempt) =
+            (kept.recording.clone(), kept.approved.clone(), attempt);
         outcome(&self.built, execution).await
     }
 
@@ -61,7 +62,7 @@ impl Scene {
         let run = Run::default();
         let outcome = self.execute(&run, kept, 1).await;
         let Outcome::NeedsApproval(request) = outcome else { panic!("{outcome:?}") };
-        Kept { tape: tapes(&run).pop(), approved: Some(request) }
+        Kept { recording: recordings(&run).pop(), approved: Some(request) }
     }
 
     fn paths(&self) -> Vec<String> {
@@ -69,11 +70,11 @@ impl Scene {
     }
 }
 
-fn tapes(run: &Run) -> Vec<Arc<[u8]>> {
+fn recordings(run: &Run) -> Vec<Arc<[u8]>> {
     run.notes
         .lock()
         .iter()
-        .filter_map(|note| if let Note::Recording(tape) = note { Some(tape.clone()) } else { None })
+        .filter_map(|note| if let Note::Recording(recording) = note { Some(recording.clone()) } else { None })
         .collect()
 }
 
@@ -97,9 +98,9 @@ async fn no_crash_sends_an_approved_request_twice() {
     let scene = Scene::new("return get('/pay')").await;
     let (kept, run) = (scene.approve_next(&Kept::default()).await, Run::default());
     assert_eq!(returned(scene.execute(&run, &kept, 1).await), 1);
-    let [sending, answered] = tapes(&run).try_into().unwrap();
-    for (tape, output) in [(sending, json!("lost")), (answered, json!(1))] {
-        let after_crash = Kept { tape: Some(tape), ..kept.clone() };
+    let [sending, answered] = recordings(&run).try_into().unwrap();
+    for (recording, output) in [(sending, json!("lost")), (answered, json!(1))] {
+        let after_crash = Kept { recording: Some(recording), ..kept.clone() };
         assert_eq!(returned(scene.execute(&Run::default(), &after_crash, 1).await), output);
     }
     assert_eq!(scene.paths(), ["/pay"]);
@@ -110,8 +111,8 @@ async fn one_approval_never_passes_for_the_next() {
     let scene = Scene::new("return [await get('/pay'), await get('/pay')]").await;
     let first = scene.approve_next(&Kept::default()).await;
     let second = scene.approve_next(&first).await;
-    // The tape reached the disk, and the second wait did not.
-    let asked_again = scene.approve_next(&Kept { tape: second.tape, approved: first.approved }).await;
+    // The recording reached the disk, and the second wait did not.
+    let asked_again = scene.approve_next(&Kept { recording: second.recording, approved: first.approved }).await;
     assert_eq!(scene.paths(), ["/pay"]);
     assert_eq!(returned(scene.execute(&Run::default(), &asked_again, 1).await), json!([1, 2]));
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::sandbox::http::Reply;
+use crate::format::recording::Reply;
 use crate::step::{Note, Reporter};
 use crate::{FailureCode, Json, StepError, Tokens};
 

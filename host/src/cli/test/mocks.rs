@@ -1,24 +1,31 @@
-//! The world as one case has it: stand-ins for steps and for HTTP, and the clock.
+//! The effects of one case: stand-ins for steps and for HTTP, made-up secrets, and a clock that can be put forward.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
 
-use bytes::Bytes;
+use async_trait::async_trait;
 use parking_lot::Mutex;
 use serde::Serialize;
 
+use crate::effects::Effects;
+use crate::engine::secrets_of;
+use crate::format::recording::{Kind, Problem};
 use crate::model::key::without_indexes;
-use crate::rehearsal::Rehearsal;
-use crate::step::Outcome;
+use crate::step::{Outcome, Synced};
+use crate::workflow::access::{Rate, SecretName, Secrets};
 use crate::workflow::cases::{Route, StandIn};
-use crate::{Json, Millis};
+use crate::workflow::plan::Plan;
+use crate::{Json, Millis, clock};
 
 #[derive(Default)]
-pub(super) struct Stage(pub(super) Mutex<Scene>);
+pub(super) struct Mocks(pub(super) Mutex<MockState>);
 
 #[derive(Default)]
-pub(super) struct Scene {
+pub(super) struct MockState {
     pub(super) steps: Vec<(String, Vec<StandIn>)>,
     pub(super) http: Vec<Route>,
+    /// How far the clock is ahead of the real one.
     pub(super) skipped: Millis,
     pub(super) requests: Vec<Sent>,
     /// The requests that the case has no reply for.
@@ -35,14 +42,34 @@ pub(super) struct Sent {
     json: Option<Json>,
 }
 
-impl Rehearsal for Stage {
-    fn skipped(&self) -> Millis {
-        self.0.lock().skipped
+#[async_trait]
+impl Effects for Mocks {
+    fn now(&self) -> Duration {
+        clock::since_epoch() + Duration::from_millis(self.0.lock().skipped)
     }
 
-    fn step(&self, path: &str) -> Option<Outcome> {
-        let mut scene = self.0.lock();
-        let fitting = scene.steps.iter_mut().filter_map(|(name, turns)| Some((closeness(name, path)?, turns)));
+    fn jitter(&self) -> f64 {
+        0.0
+    }
+
+    /// One at a time, so that a case always goes the same way.
+    fn max_tasks(&self) -> usize {
+        1
+    }
+
+    fn secrets(&self, plan: &Plan) -> Secrets {
+        let names = plan.steps().flat_map(secrets_of).map(|(SecretName::Host(name) | SecretName::Tenant(name))| name);
+        let values = Arc::new(names.map(|name| (name.to_string(), format!("secret-{name}"))).collect());
+        Secrets { host: Arc::clone(&values), tenant: values }
+    }
+
+    fn has_stand_ins(&self) -> bool {
+        true
+    }
+
+    fn stand_in(&self, path: &str) -> Option<Outcome> {
+        let mut state = self.0.lock();
+        let fitting = state.steps.iter_mut().filter_map(|(name, turns)| Some((closeness(name, path)?, turns)));
         Some(match next_turn(fitting.min_by_key(|(closeness, _)| *closeness)?.1) {
             StandIn::Returns(output) => Outcome::Returned(output),
             StandIn::Suspends(payload) => Outcome::Suspended(payload),
@@ -50,22 +77,27 @@ impl Rehearsal for Stage {
         })
     }
 
-    fn reply(&self, request: http::Request<Bytes>) -> Result<http::Response<Bytes>, String> {
+    fn rates<'a>(&self, _: Vec<&'a Rate>) -> Vec<&'a Rate> {
+        Vec::new()
+    }
+
+    async fn send(&self, _: Synced, request: reqwest::Request) -> Result<reqwest::Response, Problem> {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        let (method, url, body) = (request.method().to_string(), request.uri().to_string(), text(request.body()));
+        let (method, url) = (request.method().to_string(), request.url().to_string());
+        let body = text(request.body().and_then(reqwest::Body::as_bytes).unwrap_or_default());
         let headers = request.headers().iter().map(|(name, value)| (name.to_string(), text(value.as_bytes())));
         let sent = Sent { method, url, headers: headers.collect(), json: Json::parse(&*body).ok(), text: body };
 
-        let scene = &mut *self.0.lock();
-        let reply = match scene.http.iter_mut().find(|route| is_for(route, &sent)) {
+        let state = &mut *self.0.lock();
+        let reply = match state.http.iter_mut().find(|route| is_for(route, &sent)) {
             Some(route) => next_turn(&mut route.replies).0,
             None => {
-                scene.unforeseen.push(format!("{} {}", sent.method, sent.url));
+                state.unforeseen.push(format!("{} {}", sent.method, sent.url));
                 Err("the case has no reply for it".into())
             }
         };
-        scene.requests.push(sent);
-        reply
+        state.requests.push(sent);
+        reply.map(Into::into).map_err(|why| Kind::NoConnection.because(why))
     }
 }
 

@@ -1,0 +1,65 @@
+//! The effects of a real host.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use super::http::Client;
+use crate::clock;
+use crate::effects::Effects;
+use crate::format::recording::Problem;
+use crate::step::{Outcome, Synced};
+use crate::workflow::access::{Rate, Secrets};
+use crate::workflow::plan::Plan;
+
+/// So that runs that failed together do not retry together.
+const JITTER: f64 = 0.2;
+
+#[derive(Default)]
+pub(crate) struct Live {
+    secrets: Secrets,
+    client: Client,
+}
+
+impl Live {
+    pub(crate) fn new(secrets: HashMap<String, String>) -> Self {
+        Self { secrets: Secrets { host: Arc::new(secrets), tenant: Arc::default() }, client: Client::default() }
+    }
+}
+
+#[async_trait]
+impl Effects for Live {
+    fn now(&self) -> Duration {
+        clock::since_epoch()
+    }
+
+    fn jitter(&self) -> f64 {
+        JITTER
+    }
+
+    fn max_tasks(&self) -> usize {
+        usize::MAX
+    }
+
+    fn secrets(&self, _: &Plan) -> Secrets {
+        self.secrets.clone()
+    }
+
+    fn has_stand_ins(&self) -> bool {
+        false
+    }
+
+    fn stand_in(&self, _: &str) -> Option<Outcome> {
+        None
+    }
+
+    fn rates<'a>(&self, of_rules: Vec<&'a Rate>) -> Vec<&'a Rate> {
+        of_rules
+    }
+
+    async fn send(&self, _: Synced, request: reqwest::Request) -> Result<reqwest::Response, Problem> {
+        self.client.send(request).await
+    }
+}
