@@ -160,6 +160,12 @@ fn a_writable_folder_grows_no_further_than_its_limit() {
 }
 
 #[test]
+fn a_step_with_too_many_resources_is_told_the_cause_and_the_remedy() {
+    let message = Project::new().run(json!([puppet("a", json!({ "do": "pollables" }))]), json!({})).failed("trap");
+    assert!(message.contains("4096 WASI resources open") && message.contains("have fewer under way"), "{message}");
+}
+
+#[test]
 fn an_endless_log_is_cut_at_its_limit() {
     for action in ["print", "print-one-line"] {
         let mut step = puppet("s", json!({ "do": action }));

@@ -12,7 +12,8 @@ use tokio::runtime::Runtime;
 use tokio::sync::Barrier;
 
 use super::assert_mentions;
-use crate::support::{DONE, Project, Reply};
+use crate::support::site::Site;
+use crate::support::{DONE, Project, Reply, SUSPENDED};
 
 /// Runs a body that may reach the servers at `A` and `B`, but not the one at `FORBIDDEN`.
 fn run_with_servers(body: &str) -> Reply {
@@ -119,4 +120,50 @@ fn a_signal_ends_a_request() {
         controller.abort();
         return Promise.all(requests.map((request) => request.catch((error) => error.name)));";
     assert_eq!(result_of(body), json!(["TimeoutError", "AbortError"]));
+}
+
+#[test]
+fn more_requests_than_a_guest_has_resources_wait_their_turn() {
+    let body = "const numbers = Array.from({ length: 1500 }, (_, n) => n);
+        const echo = (n) => fetch(A + '/echo', { method: 'POST', body: n, signal: AbortSignal.timeout(1e6) });
+        const timers = Array.from({ length: 5000 }, () => new Promise((wake) => setTimeout(wake, 1)));
+        const replies = await Promise.all(numbers.map(echo));
+        await Promise.all(timers);
+        return [replies.length, await replies[1499].json(), await replies[0].json()];";
+    assert_eq!(result_of(body), json!([1500, 1499, 0]));
+}
+
+#[test]
+fn a_waiting_request_that_is_aborted_or_invalid_is_never_sent_and_holds_up_no_other() {
+    let site = Site::ok();
+    let body = "const controller = new AbortController(), site = ctx.input.site;
+        const ask = (path, init) => fetch(site + path, init).then((reply) => reply.status, (error) => error.name);
+        const many = (path, init) => Array.from({ length: 40 }, () => ask(path, init));
+        const asked = [
+            ...many('/first'),
+            ...many('/aborted', { signal: controller.signal }),
+            ask('/invalid', { method: 'NO GOOD' }),
+            ask('/last'),
+        ];
+        controller.abort();
+        return (await Promise.all(asked)).slice(-4);";
+    let steps = json!([{ "id": "step", "js": body, "allow": { "http": [site.url] } }]);
+    let run = Project::new().run(steps, json!({ "site": site.url })).json(DONE);
+    assert_eq!(run["result"], json!(["AbortError", "AbortError", "TypeError", 200]));
+    let mut lines = site.lines();
+    lines.sort();
+    assert_eq!(lines, [vec!["GET /first"; 40], vec!["GET /last"]].concat());
+}
+
+#[test]
+fn waiting_requests_go_once_and_in_order_around_an_approval() {
+    let (site, project) = (Site::ok(), Project::new());
+    let paths = Vec::from_iter((0..100).map(|n| if n == 70 { "/pay".into() } else { format!("/{n}") }));
+    let body = "return (await Promise.all(ctx.input.paths.map((path) => fetch(ctx.input.site + path)))).length";
+    let rules = json!([site.url, { "url": format!("{}/pay", site.url), "approve": true }]);
+    let steps = json!([{ "id": "step", "js": body, "allow": { "http": rules } }]);
+    project.run(steps, json!({ "site": site.url, "paths": paths })).json(SUSPENDED);
+    assert_eq!(site.lines().len(), 70);
+    assert_eq!(project.cli(&["resume", "r", "--data", r#"{"approved":true}"#]).json(DONE)["result"], 100);
+    assert_eq!(Vec::from_iter(site.received().into_iter().map(|request| request.path)), paths);
 }

@@ -111,7 +111,7 @@ async fn each_way_to_misbehave_has_its_code() {
         (json!({ "do": "panic" }), 60_000, Trap, "told to panic\nbacktrace:"),
         (json!({ "do": "exit" }), 60_000, Trap, "exited with status 0"),
         (json!({ "do": "recurse" }), 60_000, Trap, "overflowed its stack"),
-        (json!({ "do": "pollables" }), 60_000, Trap, "resource table"),
+        (json!({ "do": "pollables" }), 60_000, Trap, "more than 4096 WASI resources open"),
         (json!({ "do": "random" }), 60_000, Trap, "exceeds limit"),
         (json!({ "do": "spin" }), 50, Timeout, "50ms"),
         (json!({ "do": "sleep", "ms": 3_600_000 }), 50, Timeout, "`limits.time`"),

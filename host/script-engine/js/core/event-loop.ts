@@ -6,14 +6,21 @@ interface Timer {
   run: () => void;
 }
 
+type OnReply = (reply: WireReply) => void;
+
 /** Longer than any step may run, and short enough for the clock. */
 const MAX_DELAY = 2 ** 31;
+/** As many as the host sends at once. Each holds some of the host's resources, of which a guest has only so many. */
+const MAX_OPEN_REQUESTS = 32;
 
 /** Soonest first, from `head` on. A cleared timer stays until it comes up. */
 let queue: Timer[] = [];
 let head = 0;
 const live = new Set<number>();
-const requests = new Map<number, (reply: WireReply) => void>();
+/** The requests that the host has. */
+const open = new Map<number, OnReply>();
+/** The requests that wait for their turn, oldest first. */
+const waiting = new Map<number, [WireRequest, OnReply]>();
 let lastId = 0;
 
 function schedule(id: number, delay: unknown, run: () => void): void {
@@ -47,25 +54,46 @@ export const timers = {
   clearInterval: (id: unknown): void => void live.delete(Number(id)),
 };
 
-/** Sends a request, and gives a function that abandons it. */
-export function exchange(request: WireRequest, onReply: (reply: WireReply) => void): () => void {
-  const id = ++lastId;
+function send(id: number, request: WireRequest, onReply: OnReply): void {
   host.send(id, request);
-  requests.set(id, onReply);
+  open.set(id, onReply);
+}
+
+/** Sends a request in its turn, and gives a function that abandons it. */
+export function exchange(request: WireRequest, onReply: OnReply): () => void {
+  const id = ++lastId;
+  if (waiting.size === 0 && open.size < MAX_OPEN_REQUESTS) send(id, request, onReply);
+  else waiting.set(id, [request, onReply]);
   return () => {
-    if (requests.delete(id)) host.cancel(id);
+    if (open.delete(id)) host.cancel(id);
+    else waiting.delete(id);
   };
+}
+
+/** Only `turn` calls this. If an abort did, it would send requests that the same signal is about to abort. */
+function sendOldestWaiting(): void {
+  const [[id, [request, onReply]]] = waiting;
+  waiting.delete(id);
+  try {
+    send(id, request, onReply);
+  } catch (error) {
+    onReply({ id, error: (error as Error).message });
+  }
 }
 
 /** Waits for the next thing to happen and runs its callback, or says that nothing will. */
 export function turn(): boolean {
+  if (waiting.size > 0 && open.size < MAX_OPEN_REQUESTS) {
+    sendOldestWaiting();
+    return true;
+  }
   while (head < queue.length && !live.has(queue[head].id)) head++;
   if (head > queue.length / 2) [queue, head] = [queue.slice(head), 0];
-  if (head === queue.length && requests.size === 0) return false;
+  if (head === queue.length && open.size === 0) return false;
   const reply = host.wait(queue[head]?.due);
   if (reply) {
-    const onReply = requests.get(reply.id);
-    requests.delete(reply.id);
+    const onReply = open.get(reply.id);
+    open.delete(reply.id);
     onReply?.(reply);
   } else {
     queue[head++].run();

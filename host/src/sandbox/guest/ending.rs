@@ -3,6 +3,7 @@
 use std::fmt::Write;
 use std::io;
 
+use wasmtime::component::ResourceTableError;
 use wasmtime::{PoolConcurrencyLimitError, Trap, WasmBacktrace};
 use wasmtime_wasi::I32Exit;
 
@@ -78,6 +79,11 @@ impl Guest {
         let cause = match (error.downcast_ref(), error.downcast_ref::<Trap>()) {
             (Some(I32Exit(status)), _) => format!("exited with status {status} instead of returning"),
             (_, Some(Trap::StackOverflow)) => "overflowed its stack; is a recursion endless?".into(),
+            _ if matches!(error.root_cause().downcast_ref(), Some(ResourceTableError::Full)) => format!(
+                "had more than {} WASI resources open, such as requests, bodies, streams, files and timers; \
+                 have fewer under way at once, and drop each when it is done",
+                self.table.max_capacity()
+            ),
             _ => format!("trapped: {}", error.root_cause().to_string().trim_start_matches("wasm trap: ")),
         };
         let mut message = match panic {
