@@ -169,7 +169,13 @@ impl Memory {
         true
     }
 
-    /// Steps also fill memory that no grant covers, such as replies. This is what stops that.
+    pub(super) fn blocks_others(&self, lease: &Lease) -> bool {
+        let state = self.state.lock();
+        let is_any_stalled = || state.shares.values().any(|share| share.stalled > 0);
+        state.favoured == Some(lease.id) || lease.granted.load(Relaxed) > 0 && is_any_stalled()
+    }
+
+    /// Steps also fill memory that no grant covers, such as small replies. This is what stops that.
     pub(super) fn may_go_on(&self, lease: &Lease) -> bool {
         let mut state = self.measure();
         let is_full = state.measured > self.limit() / 16 * 15;

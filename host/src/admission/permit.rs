@@ -22,6 +22,8 @@ pub(crate) struct Permit {
     admission: Arc<Admission>,
     pub(crate) flow: Flow,
     lease: Lease,
+    /// A guest and its replies grow one at a time, as the budget counts a step that waits only once.
+    growing: tokio::sync::Mutex<()>,
     held: Mutex<Held>,
     clock: Mutex<Clock>,
 }
@@ -48,7 +50,14 @@ impl Permit {
     pub(super) fn new(admission: &Arc<Admission>, flow: &Flow, bytes: u64, held: Held) -> Arc<Self> {
         let clock = Mutex::new(Clock { past: Duration::ZERO, running_since: Instant::now(), stops: 0 });
         let (lease, held) = (admission.memory.lease(bytes), Mutex::new(held));
-        Arc::new(Self { admission: admission.clone(), flow: flow.clone(), lease, held, clock })
+        Arc::new(Self {
+            admission: admission.clone(),
+            flow: flow.clone(),
+            lease,
+            growing: Default::default(),
+            held,
+            clock,
+        })
     }
 
     /// Awaits something of the host's with the step's clock stopped.
@@ -108,9 +117,17 @@ impl Permit {
         self.admission.memory.limit() / 4 * 3
     }
 
-    /// Waits until the guest may have so many bytes more. `limit` is what it may come to in all.
+    /// Waits until the step may have so many bytes more. `limit` is what it may come to in all.
     pub(crate) async fn grow(&self, bytes: u64, limit: u64) {
+        let _growing = self.growing.lock().await;
         self.off_the_clock(self.admission.memory.grow(&self.lease, &self.flow, bytes, limit)).await;
+    }
+
+    /// Resolves once other steps may be waiting for this one's memory. It must then not wait for what they hold.
+    pub(crate) async fn until_it_blocks_others(&self) {
+        while !self.admission.memory.blocks_others(&self.lease) {
+            tokio::time::sleep(super::memory::POLL).await;
+        }
     }
 
     /// Whether the step may go on now. While the process is at its limit, only one may.
