@@ -18,14 +18,17 @@ use crate::support::{DONE, Project, Reply, SUSPENDED};
 /// Runs a body that may reach the servers at `A` and `B`, but not the one at `FORBIDDEN`.
 fn run_with_servers(body: &str) -> Reply {
     let runtime = Runtime::new().unwrap();
-    let [a, b, forbidden] = [(); 3].map(|()| {
-        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap());
-        runtime.spawn(axum::serve(listener, routes()).into_future());
-        url
-    });
+    let [a, b, forbidden] = [(); 3].map(|()| listen(&runtime));
     let body = format!("const A = '{a}', B = '{b}', FORBIDDEN = '{forbidden}'; {body}");
     Project::new().run(json!([{ "id": "step", "js": body, "allow": { "http": [a, b] } }]), json!({}))
+}
+
+/// Starts a server, and gives its URL.
+fn listen(runtime: &Runtime) -> String {
+    let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    runtime.spawn(axum::serve(listener, routes()).into_future());
+    url
 }
 
 #[track_caller]
@@ -42,7 +45,10 @@ fn routes() -> Router {
         (StatusCode::from_u16(status).unwrap(), [("location", to.unwrap_or_default())])
     };
     let three = Arc::new(Barrier::new(3));
+    let large = Bytes::from(vec![b'x'; 8 << 20]);
     Router::new()
+        .route("/large", get(async move || large))
+        .route("/length", any(async |body: Bytes| body.len().to_string()))
         .route("/describe", any(describe))
         .route("/echo", any(async |body: Bytes| body))
         .route("/redirect/{status}", any(redirect))
@@ -166,4 +172,29 @@ fn waiting_requests_go_once_and_in_order_around_an_approval() {
     assert_eq!(site.lines().len(), 70);
     assert_eq!(project.cli(&["resume", "r", "--data", r#"{"approved":true}"#]).json(DONE)["result"], 100);
     assert_eq!(Vec::from_iter(site.received().into_iter().map(|request| request.path)), paths);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn steps_that_move_large_bodies_at_once_keep_to_the_hosts_memory() {
+    let (runtime, project) = (Runtime::new().unwrap(), Project::new());
+    let (site, server) = (listen(&runtime), project.serve(&["--max-memory", "256MiB"]));
+    let body = "const [reply] = await Promise.all([1, 2].map(() => fetch(ctx.input + '/large')));
+        return (await fetch(ctx.input + '/length', { method: 'POST', body: await reply.bytes() })).json();";
+    let step = json!({ "id": "move", "js": body, "allow": { "http": [site] } });
+    let each = json!({ "id": "each", "foreach": "ctx.input.sites", "concurrency": 40, "do": [step] });
+    server.deploy(json!({ "id": "flow", "steps": [each] }));
+
+    let private_kib = || {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
+        status.split_whitespace().skip_while(|word| *word != "RssAnon:").nth(1).unwrap().parse::<u64>().unwrap()
+    };
+    let (api, mut peak) = ((*server).clone(), 0);
+    let running = std::thread::spawn(move || api.run("flow", json!({ "input": { "sites": vec![site; 40] } })));
+    while !running.is_finished() {
+        peak = peak.max(private_kib());
+        std::thread::sleep(std::time::Duration::from_millis(2));
+    }
+    assert_eq!(running.join().unwrap()["result"], json!(vec![8 << 20; 40]));
+    assert!(peak <= 256 << 10, "{peak} KiB");
 }

@@ -1,8 +1,6 @@
-//! Requests and replies, held whole.
+//! Requests, held whole.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bytes::Bytes;
 use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_LENGTH, EXPECT, HOST, TE, TRAILER};
@@ -11,10 +9,8 @@ use http::{HeaderMap, HeaderValue, Method};
 use wasmtime_wasi_http::RequestOptions;
 
 use crate::format::recording::{Kind, Problem};
-use crate::sandbox::size;
 use crate::workflow::access::Target;
 
-pub(super) const MAX_BODY_BYTES: usize = 32 << 20;
 const MAX_LABEL_BYTES: usize = 2 << 10;
 
 /// A request without the headers that rules add.
@@ -74,62 +70,5 @@ impl Request {
         let joined =
             |name| self.headers.get_all(name).iter().map(HeaderValue::as_bytes).collect::<Vec<_>>().join(&b", "[..]);
         self.headers.keys().map(|name| (name.as_str(), joined(name))).collect()
-    }
-}
-
-/// The bytes of bodies that the host may hold for one execution at a time.
-pub(super) struct Allowance {
-    limit: u64,
-    held: AtomicU64,
-}
-
-impl Allowance {
-    pub(super) fn new(limit: u64) -> Arc<Self> {
-        Arc::new(Self { limit, held: AtomicU64::new(0) })
-    }
-
-    /// `too_large` is the kind of problem to report.
-    pub(super) fn body(self: &Arc<Self>, too_large: Kind) -> Body {
-        Body { bytes: Vec::new(), allowance: self.clone(), too_large }
-    }
-}
-
-/// A body that counts against an [`Allowance`] for as long as any of it is in use.
-pub(super) struct Body {
-    bytes: Vec<u8>,
-    allowance: Arc<Allowance>,
-    too_large: Kind,
-}
-
-impl Body {
-    pub(super) fn push(&mut self, chunk: &[u8]) -> Result<(), Problem> {
-        if self.bytes.len() + chunk.len() > MAX_BODY_BYTES {
-            let limit = size(MAX_BODY_BYTES as u64);
-            return Err(self.too_large.because(format!("a body is larger than {limit}; move it in several requests")));
-        }
-        let Allowance { limit, held } = &*self.allowance;
-        let more = |held: u64| Some(held + chunk.len() as u64).filter(|held| held <= limit);
-        if held.fetch_update(Relaxed, Relaxed, more).is_err() {
-            let limit = size(*limit);
-            return Err(self.too_large.because(format!("the step's open bodies pass {limit}; raise `limits.memory`")));
-        }
-        self.bytes.extend_from_slice(chunk);
-        Ok(())
-    }
-
-    pub(super) fn finish(self) -> Bytes {
-        Bytes::from_owner(self)
-    }
-}
-
-impl AsRef<[u8]> for Body {
-    fn as_ref(&self) -> &[u8] {
-        &self.bytes
-    }
-}
-
-impl Drop for Body {
-    fn drop(&mut self) {
-        self.allowance.held.fetch_sub(self.bytes.len() as u64, Relaxed);
     }
 }

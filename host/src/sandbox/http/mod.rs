@@ -5,6 +5,7 @@
 
 mod address;
 mod blank;
+mod body;
 mod client;
 mod coding;
 mod message;

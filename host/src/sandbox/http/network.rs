@@ -10,9 +10,10 @@ use http::header::ACCEPT_ENCODING;
 use percent_encoding::{CONTROLS, percent_encode};
 
 use super::blank::{Blanker, Origin, Patterns};
+use super::body::Allowance;
 use super::client::problem;
-use super::coding::{self, codings};
-use super::message::{Allowance, Request};
+use super::coding;
+use super::message::Request;
 use crate::admission::FairSemaphore;
 use crate::effects::Effects;
 use crate::format::recording::{Kind, Problem, Reply};
@@ -57,16 +58,20 @@ impl Network {
         let mut response = within(first_byte, self.effects.send(synced, outgoing)).await?;
         let mut body = allowance.body(Kind::ReplyTooLarge);
         while let Some(chunk) = within(timeouts.between_bytes_timeout, response.chunk().map_err(problem)).await? {
-            body.push(&chunk)?;
+            body.write(&chunk).await?;
         }
         let headers = response.headers().iter().map(|(name, value)| (name.as_str().into(), value.as_bytes().into()));
-        let reply = Reply { status: response.status().as_u16(), headers: headers.collect(), body: body.finish() };
+        let mut reply = Reply { status: response.status().as_u16(), headers: headers.collect(), body: body.finish() };
 
-        if codings(&reply).is_empty() && (blanker.is_idle() || reply.body.len() <= MAX_BYTES_IN_PLACE) {
-            return cleaned(reply, is_chat, &blanker, allowance);
+        let length = reply.body.len();
+        if !coding::unpack(&mut reply, allowance).await? && !blanker.is_idle() {
+            return Err(Kind::Other.because("the reply is packed in a way that cannot be searched for secrets"));
+        }
+        if blanker.is_idle() || reply.body.len() <= MAX_BYTES_IN_PLACE {
+            return cleaned(reply, length, is_chat, &blanker, allowance);
         }
         let allowance = allowance.clone();
-        blocking(move || cleaned(reply, is_chat, &blanker, &allowance))
+        blocking(move || cleaned(reply, length, is_chat, &blanker, &allowance))
             .await
             .map_err(|error| Kind::Other.because(error.message))?
     }
@@ -78,12 +83,14 @@ async fn within<T>(timeout: Option<Duration>, step: impl Future<Output = Result<
     tokio::time::timeout(timeout, step).await.map_err(late)?
 }
 
-/// The reply unpacked, and without secrets.
-fn cleaned(mut reply: Reply, is_chat: bool, blanker: &Blanker, allowance: &Arc<Allowance>) -> Result<Reply, Problem> {
-    let length = reply.body.len();
-    if !coding::unpack(&mut reply, allowance)? && !blanker.is_idle() {
-        return Err(Kind::Other.because("the reply is packed in a way that cannot be searched for secrets"));
-    }
+/// The reply without secrets. `length` is that of its body as it came.
+fn cleaned(
+    mut reply: Reply,
+    length: usize,
+    is_chat: bool,
+    blanker: &Blanker,
+    allowance: &Arc<Allowance>,
+) -> Result<Reply, Problem> {
     let origin = match is_chat {
         true if reply.status < 300 && memchr::memmem::find(&reply.body, br#""choices""#).is_some() => Origin::Model,
         true => Origin::ModelServer,

@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
+use futures::future::Either;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::message::{Allowance, Request, shortened};
+use super::body::Allowance;
+use super::message::{Request, shortened};
 use super::network::Network;
-use crate::admission::Permit;
+use crate::admission::{Permit, Turn};
 use crate::clock::millis;
 use crate::format::recording::{Kind, Problem, Reply};
 use crate::sandbox::Execution;
@@ -27,6 +29,7 @@ pub(crate) struct Sender {
     sends: Vec<SecretName>,
     pub(super) allowance: Arc<Allowance>,
     room: Semaphore,
+    spare_connection: Semaphore,
     requests: Mutex<Requests>,
 }
 
@@ -55,8 +58,9 @@ impl Sender {
             permit: permit.clone(),
             secrets: execution.secrets.clone(),
             sends,
-            allowance: Allowance::new(execution.limits.memory),
+            allowance: Allowance::new(execution.limits.memory, Arc::downgrade(permit)),
             room: Semaphore::new(MAX_IN_FLIGHT),
+            spare_connection: Semaphore::new(1),
             requests: Mutex::default(),
         }
     }
@@ -74,13 +78,27 @@ impl Sender {
         let permit = &self.permit;
         permit.take_turns(&self.network.effects.rates(grant.rates.clone())).await;
         permit.wait_for_memory().await;
-        let _connection = permit.off_the_clock(self.network.connections.take(&permit.flow, 0)).await;
+        let _connection = permit.off_the_clock(self.connection()).await;
         about_to_send();
         let synced = permit.off_the_clock(self.reporter.sync()).await;
         let in_flight = self.begin(&request)?;
         let reply = self.network.send(synced, request, added, blanker, &self.allowance).await;
         in_flight.finish(reply.as_ref().map(|reply| reply.status).map_err(|problem| problem.message.as_str()));
         reply.map_err(|problem| Problem { is_noted: true, ..problem })
+    }
+
+    /// Replies that wait for memory keep their connections. A step that they wait for therefore gets one more.
+    async fn connection(&self) -> Either<Turn, Option<SemaphorePermit<'_>>> {
+        let spare = async {
+            let spare = self.spare_connection.acquire().await.ok();
+            self.permit.until_it_blocks_others().await;
+            spare
+        };
+        tokio::select! {
+            biased;
+            turn = self.network.connections.take(&self.permit.flow, 0) => Either::Left(turn),
+            spare = spare => Either::Right(spare),
+        }
     }
 
     fn added_headers(&self, grant: &Grant) -> Result<HeaderMap, Problem> {

@@ -107,7 +107,7 @@ impl Session {
         let mut body = self.sender.allowance.body(Kind::RequestTooLarge);
         while let Some(frame) = upload.frame().await {
             let frame = frame.map_err(|_| Kind::CutOff.because("the step did not finish the request's body"))?;
-            body.push(frame.data_ref().map_or(&[], |data| data))?;
+            body.write(frame.data_ref().map_or(&[], |data| data)).await?;
         }
         Ok(body.finish())
     }
