@@ -123,11 +123,9 @@ impl Permit {
         self.off_the_clock(self.admission.memory.grow(&self.lease, &self.flow, bytes, limit)).await;
     }
 
-    /// Resolves once other steps may be waiting for this one's memory. It must then not wait for what they hold.
-    pub(crate) async fn until_it_blocks_others(&self) {
-        while !self.admission.memory.blocks_others(&self.lease) {
-            tokio::time::sleep(super::memory::POLL).await;
-        }
+    /// Whether other steps may be waiting for this one's memory. It must then not wait for what they hold.
+    pub(crate) fn blocks_others(&self) -> bool {
+        self.admission.memory.blocks_others(&self.lease)
     }
 
     /// Whether the step may go on now. While the process is at its limit, only one may.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures::future::Either;
 use http::{HeaderMap, HeaderName, HeaderValue};
@@ -20,6 +20,8 @@ use crate::step::{self, Note, Reporter};
 use crate::workflow::access::{Grant, SecretName, Secrets};
 
 const MAX_IN_FLIGHT: usize = 32;
+/// How often a step that waits for a connection looks whether it is due a spare one.
+const SPARE_POLL: Duration = Duration::from_millis(50);
 
 pub(crate) struct Sender {
     network: Arc<Network>,
@@ -87,11 +89,13 @@ impl Sender {
         reply.map_err(|problem| Problem { is_noted: true, ..problem })
     }
 
-    /// Replies that wait for memory keep their connections. A step that they wait for therefore gets one more.
+    /// Replies that wait for memory keep their connections. A step that they wait for gets a spare if it has none.
     async fn connection(&self) -> Either<Turn, Option<SemaphorePermit<'_>>> {
         let spare = async {
             let spare = self.spare_connection.acquire().await.ok();
-            self.permit.until_it_blocks_others().await;
+            while !(self.permit.blocks_others() && self.requests.lock().open.is_empty()) {
+                tokio::time::sleep(SPARE_POLL).await;
+            }
             spare
         };
         tokio::select! {
