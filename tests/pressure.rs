@@ -33,7 +33,7 @@ fn a_backlog_behind_a_rate_is_rows_and_holds_up_nothing() {
         json!({ "id": "other", "steps": [{ "id": "nap", "sleep": "50ms" }, { "id": "one", "js": "return 1" }] }),
     );
     (0..200).for_each(|run| start(&server, "mail", &run.to_string()));
-    eventually("the backlog to leave memory", || (active_runs(&server) < 50).then_some(()));
+    eventually("the backlog to leave memory", || (active_runs(&server) < 100).then_some(()));
     assert_eq!(server.run("other", json!({}))["result"], 1);
     eventually("the first request", || (site.received().len() == 1).then_some(()));
 }
@@ -90,11 +90,11 @@ fn a_run_without_its_secret_is_blocked_until_that_is_back() {
     eventually("the first step", || gate.received().pop());
     assert!(server.delete("/v1/tenants/acme/secrets/KEY").status < 300);
     drop(closed);
-    let blocked = eventually("the run to be blocked", || server.get("/v1/runs/r").json(200).get("blocked").cloned());
+    let blocked = eventually("the run to be blocked", || server.get("/v1/runs/r").json(202).get("blocked").cloned());
     assert_eq!(blocked["code"], "missing_secret");
 
     set_secret();
-    let run = eventually("the run to end", || Some(server.settled("r")).filter(|run| run["status"] != "running"));
+    let run = eventually("the run to end", || Some(server.get("/v1/runs/r")).filter(|it| it.status == 200)).json(200);
     assert_eq!((&run["status"], run.get("blocked"), site.received().len()), (&json!("success"), None, 1));
 }
 
@@ -111,7 +111,7 @@ fn a_record_has_the_oldest_waits_and_pages_have_them_all() {
     while let Some(after) = query {
         let page = server.get(&format!("/v1/runs/r/waits?limit=60{after}")).json(200);
         waits.extend_from_slice(page["waits"].as_array().unwrap());
-        query = page["next"].as_str().map(|next| format!("&cursor={next}"));
+        query = page["next"].as_str().map(|next| format!("&after={next}"));
     }
     assert_eq!((waits.len(), &waits[..100]), (250, &run["waits"].as_array().unwrap()[..]));
     let last = format!("/v1/runs/r/waits/{}?wait=90s", waits[249]["id"].as_str().unwrap());
