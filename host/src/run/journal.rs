@@ -90,10 +90,20 @@ impl Journal {
 
     /// Closes the segment that holds all that was applied since the last one.
     pub(crate) fn append(&mut self) -> Appendix {
+        self.close_segment(false)
+    }
+
+    /// As [`Journal::append`], but always with a snapshot.
+    pub(crate) fn append_snapshot(&mut self) -> Appendix {
+        self.close_segment(true)
+    }
+
+    fn close_segment(&mut self, needs_snapshot: bool) -> Appendix {
         let (mut new, facts) = (mem::take(&mut self.machine.history), mem::take(&mut self.unwritten));
         new.steps.iter_mut().flat_map(StoredStep::values_mut).for_each(|value| self.encoder.shrink(value));
         let grown = mem::take(&mut self.unwritten_bytes) + ITEM_BYTES * (new.events.len() + new.steps.len());
-        let is_snapshot = self.snapshot_size.0 <= SMALL_SNAPSHOT
+        let is_snapshot = needs_snapshot
+            || self.snapshot_size.0 <= SMALL_SNAPSHOT
             || (self.tail_size.1 + grown) * SNAPSHOT_SHARE >= self.snapshot_size.0
             || self.machine.status().is_finished();
         let (segment, pages) =

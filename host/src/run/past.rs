@@ -18,6 +18,9 @@ pub(crate) trait Past: Send + Sync {
     /// Says why the run cannot go on this way, if it cannot.
     fn pass(&mut self, place: Place<'_>, milestone: Milestone<'_>) -> Result<(), String>;
 
+    /// The idempotency key that a step keeps.
+    fn idempotency_key(&self, key: &StepKey) -> Option<[u8; 16]>;
+
     /// What is left of it.
     fn into_prior(self: Box<Self>) -> Prior;
 }
@@ -132,6 +135,10 @@ impl Past for Prior {
         }
     }
 
+    fn idempotency_key(&self, key: &StepKey) -> Option<[u8; 16]> {
+        self.nodes.get(key)?.key
+    }
+
     fn into_prior(self: Box<Self>) -> Prior {
         *self
     }
@@ -147,10 +154,14 @@ impl Prior {
     /// Where another element has taken one's place, no key or result of the old one's is the new one's.
     fn compare_element(&mut self, foreach: &StepKey, index: u32, element: &Json) {
         let before = self.nodes.get(foreach).and_then(|node| node.elements.get(index as usize));
-        if before.is_some_and(|before| *before != digest(element)) {
+        if let Some(before) = before.copied().filter(|before| *before != digest(element)) {
             let inside =
                 foreach.child(Some(index), &"".into())..foreach.child(Some(index), &char::MAX.to_string().into());
-            self.nodes.extract_if(inside, |_, node| !is_effect(&node.result)).for_each(drop);
+            self.nodes.extract_if(inside.clone(), |_, node| !is_effect(&node.result)).for_each(drop);
+            // An effect whose input is not known was at least for the old element.
+            for effect in self.nodes.range_mut(inside).filter_map(|(_, node)| node.result.as_mut()) {
+                effect.input.get_or_insert(before);
+            }
         }
     }
 

@@ -14,7 +14,14 @@ impl Machine {
 
     /// Makes what is left of the past that it followed its own.
     pub(crate) fn take_prior_from_past(&mut self) {
-        self.state.prior = self.past.take().map(|past| Box::new(past.into_prior()));
+        let Some(mut prior) = self.past.take().map(|past| past.into_prior()) else { return };
+        for step in self.state.open.values().filter(|step| step.inherited_key.is_some()) {
+            prior.nodes.entry(step.key.clone()).or_default().key = step.inherited_key;
+        }
+        if self.state.ended_at.is_some() {
+            prior.keep_for_next_retry();
+        }
+        self.state.prior = (!prior.nodes.is_empty()).then(|| Box::new(prior));
     }
 
     /// Undos and `notify` steps have no past: they always run.
@@ -61,7 +68,13 @@ impl Machine {
     /// False if the step is to run.
     pub(super) fn reuse(&mut self, path: &StepKey, payload: &Json) -> bool {
         let prior = match self.consult(path, |past, place| past.result(place, payload)) {
-            None | Some(Recall::Run) => return false,
+            None => return false,
+            Some(Recall::Run) => {
+                // The past may have dropped the key with the result.
+                let key = self.inherited_key(path);
+                self.amend_record(path, |record| record.inherited_key = key);
+                return false;
+            }
             Some(Recall::Reuse(prior)) => prior,
             Some(Recall::Diverged(why)) => {
                 self.diverge(path, why);

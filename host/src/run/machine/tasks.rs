@@ -67,7 +67,7 @@ impl Machine {
     }
 
     pub(super) fn inherited_key(&self, path: &StepKey) -> Option<[u8; 16]> {
-        self.state.prior.as_ref()?.nodes.get(path)?.key
+        self.past.as_deref().or_else(|| Some(self.state.prior.as_deref()?))?.idempotency_key(path)
     }
 
     fn context(&self, path: &StepKey, frame: &Frame) -> Context {
