@@ -12,6 +12,7 @@ mod json;
 mod languages;
 mod library;
 mod llm;
+mod migration;
 mod mock_examples;
 mod outbound;
 mod pressure;

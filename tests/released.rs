@@ -1,4 +1,4 @@
-//! What a release stored opens, whole, in every later one. Each folder of `tests/released` is one release's store.
+//! What a release stored opens, whole, in every later one. `tests/released` has a folder for each release.
 
 use std::fs;
 use std::path::PathBuf;
@@ -14,13 +14,13 @@ fn releases() -> Vec<(PathBuf, Project)> {
         project.write("state.db", fs::read(folder.join("state.db")).unwrap());
         (folder, project)
     };
-    let releases: Vec<_> = folders.filter(|path| path.is_dir()).map(open).collect();
+    let releases: Vec<_> = folders.filter(|path| path.join("state.db").exists()).map(open).collect();
     assert!(!releases.is_empty());
     releases
 }
 
 /// Whether `now` has all that `then` had. A later release may add fields, and the long text was kept cut short.
-fn holds(now: &Value, then: &Value) -> bool {
+pub fn holds(now: &Value, then: &Value) -> bool {
     match (now, then) {
         (Value::Object(now), Value::Object(then)) => {
             then.iter().all(|(key, then)| now.get(key).is_some_and(|now| holds(now, then)))

@@ -53,7 +53,14 @@ impl Site {
         layer: impl Fn(TcpStream) -> S + Send + 'static,
         answer: impl Fn(&Received) -> Pieces + Send + Sync + 'static,
     ) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        Self::on(TcpListener::bind("127.0.0.1:0").unwrap(), layer, answer)
+    }
+
+    pub fn on<S: Read + Write + Send + 'static>(
+        listener: TcpListener,
+        layer: impl Fn(TcpStream) -> S + Send + 'static,
+        answer: impl Fn(&Received) -> Pieces + Send + Sync + 'static,
+    ) -> Self {
         let (port, received) = (listener.local_addr().unwrap().port(), Arc::<Mutex<Vec<_>>>::default());
         let kept = received.clone();
         let answer = Arc::new(move |request: Received| {

@@ -68,8 +68,10 @@ impl Session {
 
     /// The same, waiting for a database that is out of reach for as long as `waits` says so.
     pub(super) async fn open_store_while(&self, waits: impl FnMut(&crate::Error) -> bool) -> Result<Arc<dyn Store>> {
-        let store: Arc<dyn Store> = match self.sqlite_file() {
-            Some(file) => Arc::new(SqliteStore::open(file)?),
+        show_warnings();
+        let store: Arc<dyn Store> = match self.sqlite_file().map(Path::to_owned) {
+            // A migration may take minutes, in which signals have to be heard.
+            Some(file) => Arc::new(tokio::task::spawn_blocking(|| SqliteStore::open(file)).await??),
             None if self.db == IN_MEMORY => Arc::new(MemoryStore::new()),
             None if PostgresStore::is_url(&self.db) => Arc::new(PostgresStore::connect_while(&self.db, waits).await?),
             None => {
@@ -191,12 +193,13 @@ impl Session {
     }
 }
 
-/// Trouble with a cache refuses nothing, but explains why every command is slow.
-fn show_warnings() {
+/// Trouble with a cache refuses nothing, but explains why every command is slow. So does a migration.
+pub(super) fn show_warnings() {
     use tracing_subscriber::prelude::*;
     let caches = ["wasmstep::sandbox", "wasmstep::workflow"].map(|target| (target, tracing::Level::WARN));
     let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).without_time().with_target(false);
     let only = tracing_subscriber::filter::Targets::new().with_targets(caches);
+    let only = only.with_target("wasmstep::store::format1", tracing::Level::INFO);
     // A command may build more than one host.
     let _ =
         tracing_subscriber::registry().with(only).with(lines.with_ansi(false).log_internal_errors(false)).try_init();

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::output::Exit;
-use super::session::Session;
+use super::session::{Session, show_warnings};
 use crate::store::{Transferred, transfer};
 use crate::tenant::KEY_FILE;
 use crate::{ErrorCode, PostgresStore, SqliteStore, Store};
@@ -29,6 +29,7 @@ impl Move {
             let message = format!("there is no store {}; name its file with --db", file.display());
             return Err(ErrorCode::NotFound.because(message).into());
         }
+        show_warnings();
         let from = SqliteStore::open_alone(file)?;
         let to = PostgresStore::connect(&self.to).await?;
         let transferred = transfer(&from, &to).await;

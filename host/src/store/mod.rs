@@ -7,6 +7,7 @@ mod backup;
 mod change;
 pub mod conformance;
 mod contents;
+mod format1;
 mod memory;
 #[cfg(feature = "postgres")]
 mod postgres;

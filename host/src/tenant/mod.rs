@@ -8,7 +8,6 @@
 //! | `tenant-data/NAME/EPOCH/…` | its [`plugins`], its [`usage`] and its [`log`] |
 //! | `tenants-stamp` | a value that changes with any record, so that hosts know when their copies are stale |
 
-pub(crate) mod format1;
 mod log;
 mod plugins;
 mod record;

@@ -1,8 +1,5 @@
-//! What cannot be seen from outside in a test's time: freeing old versions, uploads under way, and usage over many days.
+//! What cannot be seen from outside in a test's time: freeing old versions, and uploads under way.
 
-use serde_json::json;
-
-use crate::store::Change;
 use crate::{ErrorCode, Host, Json, MemoryStore, Plugin, PluginKind, Quotas, Source, Status, TenantSettings};
 
 #[tokio::test]
@@ -64,32 +61,4 @@ async fn a_refused_start_has_the_next_refused_before_it_begins() {
     let admitted = tenants.admit(&acme).await;
     let is_same_day = acme.count_start().key == start.key;
     assert!(!is_same_day || admitted == Err(acme.refuse_start()), "{admitted:?}");
-}
-
-#[tokio::test]
-async fn the_books_and_receipts_of_format_1_become_counters() {
-    let host = Host::builder(MemoryStore::new()).build();
-    host.tenant("acme").put(TenantSettings::default()).await.unwrap();
-    let (store, account) = (&**host.store(), host.engine.tenants.open("acme").await.unwrap().account.clone());
-    let days = (20_000..20_400).map(|day| (day.to_string(), json!({ "runs": 2, "cpu_micros": 1000 })));
-    let book = json!({
-        "total": { "runs": 900, "cpu_micros": 450_000 },
-        "days": serde_json::Map::from_iter(days),
-        "shares": { "7": { "day": 20_399, "runs": 50 } },
-    });
-    let receipts = (0..300).map(|unique| account.key(format_args!("receipt/{unique:x}/20399/1/500")));
-    let others = ["tenants-recall/acme".into(), "letter/1/a/run".into(), account.key("log/1/1024")];
-    let entries = receipts.chain(others).map(|key| Change::put(key, ""));
-    store.update(entries.chain([Change::put(account.key("book"), book.to_string())]).collect()).await.unwrap();
-
-    for _ in 0..2 {
-        super::format1::convert_entries(store).await.unwrap();
-        let usage = host.tenant("acme").usage().await.unwrap();
-        assert_eq!((usage.runs, usage.cpu_ms, usage.days.len()), (1200, 600.0, 400));
-        let ends = [&usage.days[0], &usage.days[399]].map(|it| (it.day.as_str(), it.runs, it.cpu_ms));
-        assert_eq!(ends, [("2024-10-04", 2, 1.0), ("2025-11-07", 302, 151.0)]);
-    }
-    let mut left = store.keys("").await.unwrap();
-    left.retain(|key| !key.contains("/usage/"));
-    assert_eq!(left, [&account.key("log/1/1024"), "tenant/acme", "tenants-stamp"]);
 }

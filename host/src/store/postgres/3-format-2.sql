@@ -30,8 +30,12 @@ ALTER TABLE segments RENAME TO format1_segments;
 ALTER INDEX runs_pkey RENAME TO format1_runs_pkey;
 ALTER INDEX segments_pkey RENAME TO format1_segments_pkey;
 ALTER SEQUENCE runs_position_seq RENAME TO format1_runs_position_seq;
+CREATE INDEX ON format1_runs (position);
 
--- These entries keep their code until then.
+-- The retries among those that have been converted. Their originals are marked at the end.
+CREATE TABLE format1_retries (position bigint PRIMARY KEY, id text NOT NULL, original text COLLATE "C" NOT NULL);
+
+-- These entries keep the runs' code until then.
 INSERT INTO entries
 SELECT convert_to('format1-version/' || encode(version, 'hex'), 'UTF8'), version, '' FROM format1_runs GROUP BY version;
 

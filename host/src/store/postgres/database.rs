@@ -50,6 +50,11 @@ pub(super) enum Trouble {
     Silent,
     #[error("the connection to it has been closed")]
     Closed,
+    #[error(
+        "it has to be migrated, and a host of an older release is using it; stop all of those first. One that was \
+         killed counts for 10 s more"
+    )]
+    OlderHost,
     #[error("{0}")]
     Unusable(String),
 }
@@ -59,7 +64,7 @@ impl Trouble {
     pub(super) fn may_pass(&self) -> bool {
         let error = match self {
             Self::Connecting(error) | Self::Statement(error) => error,
-            Self::Unresolved(..) | Self::Unreachable | Self::Silent => return true,
+            Self::Unresolved(..) | Self::Unreachable | Self::Silent | Self::OlderHost => return true,
             Self::Closed | Self::Unusable(_) => return false,
         };
         match error.code() {

@@ -5,6 +5,7 @@ use tokio::time::timeout;
 use tokio_postgres::Client;
 
 use super::database::{Database, STATEMENT_LIMIT, Trouble};
+use crate::store::format1;
 
 /// A store's format version is the number of these that it has had applied.
 const MIGRATIONS: &[&str] =
@@ -12,27 +13,45 @@ const MIGRATIONS: &[&str] =
 
 const OLDEST_POSTGRES: i32 = 14;
 
+/// A large store, or another host that is migrating it, may take any time. A host that hangs is cut off in the end.
+const TAKE_TURN: &str = "SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0;
+    SET LOCAL idle_in_transaction_session_timeout = '5min'; SELECT pg_advisory_xact_lock(x'57535450'::int, -2)";
+
 pub(super) async fn migrate(database: &Database) -> Result<(), Trouble> {
     let connection = database.connection().await?;
     let client = &connection.client;
-    let transaction = async {
-        let begin = async {
-            client.batch_execute(&database.begin).await?;
-            format_version(client).await
+    let work = async {
+        // This has a transaction of its own, as its lock on `format` would hold up the host whose turn it is.
+        let is_current = async {
+            client.batch_execute(&format!("{}; SET LOCAL lock_timeout = 0", database.begin)).await?;
+            let is_current =
+                format_version(client).await? == MIGRATIONS.len() && !format1::postgres::is_pending(client).await?;
+            client.batch_execute("COMMIT").await?;
+            Ok(is_current)
         };
-        if timeout(STATEMENT_LIMIT, begin).await.unwrap_or(Err(Trouble::Silent))? < MIGRATIONS.len() {
+        if !timeout(STATEMENT_LIMIT, is_current).await.unwrap_or(Err(Trouble::Silent))? {
+            let begin = format!("{}; {TAKE_TURN}", database.begin);
+            client.batch_execute(&begin).await?;
             apply(client).await?;
+            client.batch_execute("COMMIT").await?;
+            Box::pin(format1::postgres::migrate(client, &begin)).await?;
         }
-        Ok(client.batch_execute("COMMIT").await?)
+        Ok(())
     };
-    // Closing the connection rolls the transaction back.
-    transaction.await.inspect_err(|_| drop(Object::take(connection)))
+    // Closing the connection rolls a transaction back.
+    work.await.inspect_err(|_| drop(Object::take(connection)))
+}
+
+/// Refuses while a host of an older release has a lease, and ends the leases that have run out.
+async fn end_older_leases(client: &Client) -> Result<(), Trouble> {
+    client.batch_execute("LOCK hosts").await?;
+    if client.query_typed_opt("SELECT FROM hosts WHERE expires_at > now() LIMIT 1", &[]).await?.is_some() {
+        return Err(Trouble::OlderHost);
+    }
+    Ok(client.batch_execute("SELECT end_lease(id) FROM hosts").await?)
 }
 
 async fn apply(client: &Client) -> Result<(), Trouble> {
-    // A large store, or another host that is migrating it, may take any time.
-    client.batch_execute("SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0").await?;
-    client.batch_execute("SELECT pg_advisory_xact_lock(x'57535450'::int, -2)").await?;
     let facts = "SELECT current_setting('server_version_num')::int / 10000, current_setting('server_encoding'),
                         quote_ident(name), EXISTS (SELECT FROM pg_namespace WHERE nspname = name)
                  FROM unnest((parse_ident(current_setting('search_path'), false))[:1]) AS name";
@@ -49,7 +68,11 @@ async fn apply(client: &Client) -> Result<(), Trouble> {
     if !has_schema {
         client.batch_execute(&format!("CREATE SCHEMA {schema}")).await?;
     }
-    for migration in &MIGRATIONS[format_version(client).await?..] {
+    let applied = format_version(client).await?;
+    if (1..MIGRATIONS.len()).contains(&applied) {
+        end_older_leases(client).await?;
+    }
+    for migration in &MIGRATIONS[applied..] {
         client.batch_execute(migration).await?;
     }
     Ok(client.batch_execute(&format!("UPDATE format SET version = {}", MIGRATIONS.len())).await?)

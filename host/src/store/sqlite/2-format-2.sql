@@ -6,7 +6,10 @@ DROP INDEX runs_by_wake;
 ALTER TABLE runs RENAME TO format1_runs;
 ALTER TABLE segments RENAME TO format1_segments;
 
--- These entries keep their code until then.
+-- The retries among those that have been converted. Their originals are marked at the end.
+CREATE TABLE format1_retries (position INTEGER PRIMARY KEY, id TEXT NOT NULL, original TEXT NOT NULL) STRICT;
+
+-- These entries keep the runs' code until then.
 INSERT INTO entries SELECT 'format1-version/' || lower(hex(version)), version, x'' FROM format1_runs GROUP BY version;
 
 CREATE TABLE runs (

@@ -70,8 +70,15 @@ impl Locks {
 
     pub(super) fn is_claimed(&self, run: &str) -> bool {
         let byte = byte_of(run);
-        self.held.lock().contains(&byte)
-            || !matches!(self.control(libc::F_OFD_GETLK, Lock::Taken, byte), Ok(Lock::Free))
+        self.held.lock().contains(&byte) || self.is_held_elsewhere(byte)
+    }
+
+    pub(super) fn is_being_set_up(&self) -> bool {
+        self.is_held_elsewhere(SET_UP)
+    }
+
+    fn is_held_elsewhere(&self, byte: i64) -> bool {
+        !matches!(self.control(libc::F_OFD_GETLK, Lock::Taken, byte), Ok(Lock::Free))
     }
 
     /// Runs `work` while no other process does the same.

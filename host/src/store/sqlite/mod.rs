@@ -70,6 +70,8 @@ enum Trouble {
     TooNew { found: i64, known: usize },
     #[error("another host has it open; stop that one first")]
     InUse,
+    #[error("it has to be migrated, and a host of an older release has it open; stop that one first")]
+    OlderHost,
     #[error("it is being moved to another store")]
     Reserved,
     #[error("it has been closed")]
@@ -109,6 +111,7 @@ fn segment_key(position: i64, offset: u32) -> i64 {
 
 impl SqliteStore {
     /// Opens the store in that file, making it and its folder if need be, and migrating an older format.
+    /// That blocks until it is done, and reports its progress through `tracing`.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Self::try_open(path.as_ref(), Lock::Shared).map_err(|trouble| trouble.explain(path.as_ref()))
     }
@@ -123,9 +126,6 @@ impl SqliteStore {
         // Every process has to arrive at the same lock file, by whatever link it names the store.
         let path = path.canonicalize()?;
         let locks = Locks::open(&path)?;
-        if !locks.try_enter(presence)? {
-            return Err(if presence == Lock::Taken { Trouble::InUse } else { Trouble::Reserved });
-        }
         let reserve = Reserve::open(&path)?;
         let db = match open::connect_writer(&path, &locks) {
             // Even reading takes room, for SQLite's index of the log.
@@ -135,6 +135,9 @@ impl SqliteStore {
             }
             connected => connected?,
         };
+        if !locks.try_enter(presence)? {
+            return Err(if presence == Lock::Taken { Trouble::InUse } else { Trouble::Reserved });
+        }
         let writer = Writer::start(db, reserve)?;
         Ok(Self { file: Arc::new(DatabaseFile { path, locks, readers: Mutex::default() }), writer })
     }

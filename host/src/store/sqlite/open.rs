@@ -9,7 +9,8 @@ use std::time::Duration;
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
 use super::Trouble;
-use super::locks::Locks;
+use super::locks::{Lock, Locks};
+use crate::store::format1;
 
 /// A store's format version is the number of these that it has had applied.
 pub(super) const MIGRATIONS: &[&str] = &[include_str!("1-runs.sql"), include_str!("2-format-2.sql")];
@@ -57,8 +58,11 @@ pub(super) fn connect_writer(path: &Path, locks: &Locks) -> Result<Connection, T
     )?;
     // A backup comes without a write-ahead log, and gets one when it is first opened.
     let has_log = db.pragma_query_value(None, "journal_mode", |row| row.get::<_, String>(0))? == "wal";
-    if format_version(&db)? < MIGRATIONS.len() || !has_log {
-        locks.setting_up(|| migrate(&mut db))??;
+    if format_version(&db)? < MIGRATIONS.len() || !has_log || format1::sqlite::is_pending(&db)? {
+        if locks.is_being_set_up() {
+            format1::sqlite::report_wait(&db);
+        }
+        locks.setting_up(|| migrate(&mut db, locks))??;
     }
     Ok(db)
 }
@@ -74,8 +78,19 @@ fn format_version(db: &Connection) -> Result<usize, Trouble> {
     }
 }
 
-fn migrate(db: &mut Connection) -> Result<(), Trouble> {
+fn migrate(db: &mut Connection, locks: &Locks) -> Result<(), Trouble> {
     let version = format_version(db)?;
+    // A host of this release enters only once the store is migrated, so any that is there now is an older one.
+    let is_older = (1..MIGRATIONS.len()).contains(&version);
+    if is_older && !locks.try_enter(Lock::Taken)? {
+        return Err(Trouble::OlderHost);
+    }
+    apply(db, version)?;
+    locks.try_enter(Lock::Free)?;
+    Ok(format1::sqlite::migrate(db)?)
+}
+
+fn apply(db: &mut Connection, version: usize) -> Result<(), Trouble> {
     db.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;")?;
     let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
     for migration in &MIGRATIONS[version..] {

@@ -1,0 +1,3 @@
+id: call
+steps:
+  - { id: call, js: 'return {}' }
