@@ -8,42 +8,37 @@ pub mod builder;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
-mod clock;
-mod digest;
-mod draft;
-mod effects;
 mod engine;
-mod error;
 mod format;
 #[cfg(test)]
 mod fuzz;
 mod host;
-mod json;
+#[cfg(test)]
+mod layers;
 mod model;
 mod run;
 mod sandbox;
 #[cfg(feature = "server")]
 pub mod server;
-mod step;
 pub mod store;
+mod system;
 mod tenant;
-mod tls;
 pub mod workflow;
 
-pub use clock::Millis;
-pub use digest::Digest;
 pub use engine::Native;
-pub use error::{Blocked, Error, ErrorCode, Failure, FailureCode, Result};
 pub use host::{
     Deployment, IssuedToken, Linked, OlderRuns, Preview, Release, RetryPreview, Schedule, Scope, StepFilter, StepPage,
     Token, WaitFilter, WaitPage,
 };
 pub use host::{Host, HostBuilder, Page, Tenant, call};
-pub use json::{Json, JsonError};
+pub use model::clock::Millis;
+pub use model::digest::Digest;
+pub use model::error::{Blocked, Error, ErrorCode, Failure, FailureCode, Result};
 pub use model::event::{Composition, Event, EventKind, StepKind};
+pub use model::json::{Json, JsonError};
 pub use model::record::{Run, Status, StepRecord, Wait};
+pub use model::step::{Context, Request, StepError, Tokens};
 pub use sandbox::compile_child;
-pub use step::{Context, Request, StepError, Tokens};
 #[cfg(feature = "postgres")]
 pub use store::PostgresStore;
 pub use store::{Filter, MemoryStore, SqliteStore, Store};

@@ -12,9 +12,10 @@ use super::concurrency::Places;
 use super::permit::{Held, Permit};
 use super::queues::{Gate, Member, Pickup};
 use super::{Admission, FairSemaphore, Flow, Needs, Turn};
+use crate::model::clock;
 use crate::run::MAX_CRASHES;
-use crate::sandbox::os;
-use crate::{Millis, Result, clock};
+use crate::system::os;
+use crate::{Millis, Result};
 
 /// Shared by the tasks of one run. Work outside any run has one of its own.
 pub(crate) struct Applicant {

@@ -12,7 +12,7 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::time::{Instant, sleep};
 
 use super::{FairSemaphore, Flow};
-use crate::sandbox::os;
+use crate::system::os;
 
 /// How old a measurement may be, and so how often those who wait look again.
 pub(super) const POLL: Duration = Duration::from_millis(10);

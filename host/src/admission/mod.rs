@@ -22,12 +22,13 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use parking_lot::Mutex;
 use tokio::sync::RwLock;
 
+use crate::model::clock;
 use crate::model::weak_map::WeakMap;
 use crate::run::MAX_CRASHES;
-use crate::sandbox::os;
 use crate::store::Store;
+use crate::system::os;
 use crate::workflow::access::Rate;
-use crate::{ErrorCode, Millis, Result, clock};
+use crate::{ErrorCode, Millis, Result};
 use memory::Memory;
 use queues::{Gate, Queues};
 

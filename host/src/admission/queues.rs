@@ -13,8 +13,8 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::{Admission, Flow};
-use crate::sandbox::os;
 use crate::store::{Row, Store};
+use crate::system::os;
 use crate::{Digest, Millis};
 
 /// How many runs wait in memory at one gate, so that it never stands idle while the next are read.

@@ -12,7 +12,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Chain, Node, Part, Step};
-use crate::{Context, Json, Native, StepError, clock};
+use crate::model::clock;
+use crate::{Context, Json, Native, StepError};
 
 /// A native step that reshapes exact JSON.
 fn adapter<O: Serialize + Send + 'static>(

@@ -9,8 +9,9 @@ use indexmap::IndexMap;
 use super::output::Writer;
 use super::session::Session;
 use super::text::{self, counted, date, duration, indented, line, mark, members, pretty, tinted};
+use crate::model::clock;
 use crate::workflow::units::printable;
-use crate::{Blocked, Event, EventKind, Failure, Json, RetryPreview, Run, Status, StepRecord, Wait, clock};
+use crate::{Blocked, Event, EventKind, Failure, Json, RetryPreview, Run, Status, StepRecord, Wait};
 
 /// How many of a run's open waits are shown with the command that answers them.
 const SHOWN_WAITS: usize = 5;

@@ -181,7 +181,7 @@ fn show(out: &mut Writer, TenantInfo { id, http, limits, plugins, secrets, .. }:
     let quotas = [
         ("concurrency", limits.concurrency.map(|count| count.to_string())),
         ("runs a day", limits.runs_per_day.map(|count| count.to_string())),
-        ("CPU a day", limits.cpu_per_day.map(|time| duration(crate::clock::millis(time)))),
+        ("CPU a day", limits.cpu_per_day.map(|time| duration(crate::model::clock::millis(time)))),
         ("storage", limits.storage.map(|bytes| size(bytes).to_string())),
     ];
     quotas.into_iter().try_for_each(|(name, quota)| field(name, quota.unwrap_or_else(|| "no limit".into())))?;

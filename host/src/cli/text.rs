@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use console::{StyledObject, style};
 
-use crate::json::JsonKind;
+use crate::model::json::JsonKind;
 use crate::workflow::units::{is_deceptive, printable};
 use crate::{Json, Millis, Status};
 

@@ -12,15 +12,16 @@ use super::runs::RunChunks;
 use super::tenancy::Tenancy;
 use super::{Engine, Native};
 use crate::admission::{Applicant, Flow};
-use crate::effects::Effects;
+use crate::model::clock;
 use crate::model::value::Chunks;
 use crate::run::Machine;
+use crate::sandbox::effects::Effects;
 use crate::sandbox::{Blobs, Sandbox};
 use crate::store::{Store, read_blob};
 use crate::tenant::Tenants;
 use crate::workflow::access::{SecretName, Secrets, Template};
 use crate::workflow::plan::{Action, Plan, Step};
-use crate::{Digest, Error, ErrorCode, Millis, Result, Workflow, clock};
+use crate::{Digest, Error, ErrorCode, Millis, Result, Workflow};
 
 /// What a host has for the steps of all its runs.
 pub(crate) struct Environment {

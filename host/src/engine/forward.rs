@@ -11,8 +11,9 @@ use tokio::time::{Instant, sleep};
 
 use super::request::{Amendment, Reply, Request};
 use super::{Engine, POLL};
+use crate::model::clock;
 use crate::store::{Change, Store, decode, encode};
-use crate::{ErrorCode, Millis, Result, clock};
+use crate::{ErrorCode, Millis, Result};
 
 const PREFIX: &str = "forwarded/";
 

@@ -9,7 +9,8 @@ use futures::future::BoxFuture;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::step::{Outcome, Synced};
+use crate::model::step::Outcome;
+use crate::sandbox::report::Synced;
 use crate::{Context, FailureCode, Json, Limits, StepError};
 
 /// A step that runs outside any sandbox, where a workflow says `native: NAME`.

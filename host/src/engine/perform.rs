@@ -7,15 +7,17 @@ use serde::{Serialize, Serializer};
 use super::executor::Executor;
 use crate::admission::Needs;
 use crate::format::{Evaluation, Fact, NodeInput};
-use crate::json::JsonKind;
+use crate::model::clock;
+use crate::model::json::JsonKind;
+use crate::model::step::Outcome;
 use crate::model::value::load_any;
 use crate::run::Task;
 use crate::sandbox::Execution;
-use crate::step::{Outcome, Reporter};
+use crate::sandbox::report::Reporter;
 use crate::workflow::access::Allow;
 use crate::workflow::plan::{Action, Expr, ExprForm, ExprRoot, Kind, Node, Retry, Sleep, Step};
 use crate::workflow::schema::Schemas;
-use crate::{Context, FailureCode, Json, Limits, Millis, Result, StepError, clock};
+use crate::{Context, FailureCode, Json, Limits, Millis, Result, StepError};
 
 /// An expression may have to produce a whole `foreach` list.
 const EXPRESSION_LIMITS: Limits = Limits { time: 30_000, memory: 1 << 30, output: 128 << 20, log: 1 << 20, disk: 0 };

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use crate::format::{Prior, Start};
 use crate::run::WaitChoice;
-use crate::step::Report;
+use crate::sandbox::report::Report;
 use crate::{Json, Result, Run, Workflow};
 
 #[derive(Clone)]

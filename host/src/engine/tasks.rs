@@ -12,7 +12,7 @@ use crate::Result;
 use crate::format::Fact;
 use crate::model::key::StepKey;
 use crate::run::{Command, Machine, Task};
-use crate::step::{Report, Reporter};
+use crate::sandbox::report::{Report, Reporter};
 
 pub(super) struct Tasks {
     reports: Arc<dyn Fn(Report) + Send + Sync>,

@@ -10,14 +10,17 @@ use parking_lot::Mutex;
 use super::executor::{Environment, secrets_of};
 use super::perform::{check, judge};
 use crate::admission::Concurrency;
+use crate::format::Note;
+use crate::model::clock;
+use crate::model::step::Outcome;
 use crate::run::Machine;
+use crate::sandbox::report::Report;
 use crate::sandbox::{Blobs, Execution, Meter};
-use crate::step::{Note, Outcome, Report};
 use crate::store::{Change, Row};
 use crate::tenant::{Account, Lines, Tenant, no_such_tenant};
 use crate::workflow::access::{Allow, SecretName};
 use crate::workflow::plan::{Action, Code, Plan, Step};
-use crate::{Digest, Error, FailureCode, LogEntry, LogKind, Result, StepError, clock};
+use crate::{Digest, Error, FailureCode, LogEntry, LogKind, Result, StepError};
 
 /// Shared by the tasks of one run.
 pub(super) struct Tenancy {

@@ -14,7 +14,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::VERSION;
-use crate::json::with_shared_values;
+use crate::model::json::with_shared_values;
 use crate::model::value::{Chunked, Chunks, Value};
 use crate::{Digest, Json, Result};
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::model::key::StepKey;
-use crate::step::Note;
-use crate::{FailureCode, Json, Millis};
+use crate::workflow::schema::Schemas;
+use crate::{FailureCode, Json, Millis, Request, Tokens};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Entry {
@@ -84,4 +84,17 @@ impl Fact {
             _ => 0,
         }
     }
+}
+
+/// Something that an execution has its run record while it goes on.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Note {
+    /// One or more whole lines that the step printed, joined by line feeds.
+    Log(String),
+    Request(Request),
+    Tokens(Tokens),
+    /// All that a later execution of this try needs in order to repeat this one. Replaces the last.
+    Recording(Arc<[u8]>),
+    /// What the answer to a plugin that is suspending has to meet, beside the schemas of its node.
+    Expects(Schemas),
 }

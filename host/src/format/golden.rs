@@ -9,10 +9,10 @@ use std::sync::Arc;
 use futures::FutureExt;
 
 use super::*;
+use crate::format::Note;
 use crate::model::key::StepKey;
 use crate::model::value::{Chunked, Value};
 use crate::run::Disk;
-use crate::step::Note;
 use crate::workflow::schema::{Schema, Schemas};
 use crate::{Composition, Digest, Event, EventKind, Failure, FailureCode, Json, Request, Status, StepKind, Tokens};
 

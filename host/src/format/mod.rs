@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 #[cfg(test)]
 pub(crate) use codec::seal;
 pub(crate) use codec::{Document, Encoder, join, unseal};
-pub(crate) use fact::{Entry, Fact};
+pub(crate) use fact::{Entry, Fact, Note};
 pub(crate) use history::{Choice, History, PAGE, Series, StoredStep};
 pub(crate) use prior::{Answered, Evaluated, Prior, PriorNode, PriorResult};
 pub(crate) use snapshot::*;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Prior, StoredStep};
 use crate::model::key::StepKey;
-use crate::step::Results;
+use crate::model::step::Results;
 use crate::workflow::plan::NodeId;
 use crate::workflow::schema::Schemas;
 use crate::{Digest, Failure, Json, Millis, Status};

@@ -8,10 +8,9 @@ use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
 
 use super::cases;
-use crate::format::{Entry, Fact, Start};
+use crate::format::{Entry, Fact, Note, Start};
 use crate::model::key::StepKey;
 use crate::run::{Machine, Task, random_plan};
-use crate::step::Note;
 use crate::workflow::plan::Plan;
 use crate::{Digest, FailureCode, Json, Millis, Status};
 

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use super::Host;
 use crate::admission::{self, Admission};
-use crate::effects::Effects;
 use crate::engine::{Engine, Environment, Options};
+use crate::sandbox::effects::Effects;
 use crate::sandbox::{Live, Sandbox, SandboxOptions};
 use crate::store::{Row, Store};
 use crate::tenant::{KeySource, Tenants, Vault};

@@ -11,10 +11,11 @@ use serde::{Deserialize, Serialize};
 use super::Host;
 use super::entries::{Entry, replace};
 use super::schedules::{self, Schedule};
+use crate::model::clock;
 use crate::store::Change;
 use crate::workflow::plan::{Plan, ROOT};
 use crate::workflow::units::quoted;
-use crate::{Diff, Digest, Error, ErrorCode, Filter, Millis, Outline, Result, Status, Workflow, clock};
+use crate::{Diff, Digest, Error, ErrorCode, Filter, Millis, Outline, Result, Status, Workflow};
 
 /// Followed by a workflow's id; holds its [`Releases`] and pins the current one.
 const PREFIX: &str = "workflow/";

@@ -7,8 +7,9 @@ use futures::{Stream, StreamExt, TryStreamExt, stream};
 use super::Host;
 use super::steps::MAX_PAGE_BYTES;
 use crate::engine::{Engine, POLL, SLOWEST_POLL};
+use crate::model::clock;
 use crate::store::Row;
-use crate::{Blocked, Error, ErrorCode, Event, Filter, Json, Result, Run, clock};
+use crate::{Blocked, Error, ErrorCode, Event, Filter, Json, Result, Run};
 
 /// How many events are read at a time.
 const EVENTS_AT_ONCE: usize = 100;

@@ -10,9 +10,10 @@ use serde::{Deserialize, Serialize};
 
 use super::Host;
 use super::entries::{Entry, replace};
+use crate::model::clock;
 use crate::store::{Change, encode, read_row};
 use crate::workflow::plan;
-use crate::{Error, ErrorCode, Millis, Result, Workflow, clock};
+use crate::{Error, ErrorCode, Millis, Result, Workflow};
 
 /// Followed by a workflow's id; holds its [`Mark`].
 const PREFIX: &str = "schedule/";

@@ -9,9 +9,10 @@ use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
 
 use super::Host;
+use crate::model::clock;
 use crate::store::{Change, encode};
 use crate::workflow::units::quoted;
-use crate::{Digest, Error, ErrorCode, Millis, Result, clock};
+use crate::{Digest, Error, ErrorCode, Millis, Result};
 
 /// Followed by the hash of a token's secret; holds the [`Token`].
 const BY_HASH: &str = "token/";

@@ -10,8 +10,9 @@ use tokio::time::{Instant, sleep};
 use super::Host;
 use crate::admission::Queue;
 use crate::engine::POLL;
+use crate::model::clock;
 use crate::store::{Row, read_row};
-use crate::{Error, ErrorCode, Filter, Result, Run, Status, clock};
+use crate::{Error, ErrorCode, Filter, Result, Run, Status};
 
 /// How many runs are recovered at once.
 const BATCH: usize = 512;

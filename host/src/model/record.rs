@@ -9,7 +9,7 @@ use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
 
 use super::event::HIDDEN;
-use crate::json::present;
+use crate::model::json::present;
 use crate::{Blocked, Digest, Error, ErrorCode, Failure, Json, Millis, Tokens};
 
 /// Where a run, or one of its steps, stands.

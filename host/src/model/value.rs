@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::json::WeakJson;
+use crate::model::json::WeakJson;
 use crate::{Digest, Json, Result};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

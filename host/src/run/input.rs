@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::format::NodeInput;
-use crate::json::JsonKind;
+use crate::model::json::JsonKind;
 use crate::{Failure, Json};
 
 #[derive(Serialize)]

@@ -14,7 +14,7 @@ use super::runtime::Loaded;
 use super::schedule::{Meter, SLICE_TICKS};
 use super::{Shared, Trouble};
 use crate::admission::{Applicant, Flow, Needs, Permit};
-use crate::step::Outcome;
+use crate::model::step::Outcome;
 use crate::{FailureCode, Json, Result, StepError};
 
 const STEP: &str = "wasmstep:step/step@0.1.0";

@@ -7,10 +7,11 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::http::Client;
-use crate::clock;
-use crate::effects::Effects;
 use crate::format::recording::Problem;
-use crate::step::{Outcome, Synced};
+use crate::model::clock;
+use crate::model::step::Outcome;
+use crate::sandbox::effects::Effects;
+use crate::sandbox::report::Synced;
 use crate::workflow::access::{Rate, Secrets};
 use crate::workflow::plan::Plan;
 

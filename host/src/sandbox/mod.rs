@@ -5,11 +5,12 @@
 
 mod call;
 mod code;
+pub(crate) mod effects;
 mod guest;
 mod http;
 mod live;
 mod llm;
-pub(crate) mod os;
+pub(crate) mod report;
 mod runtime;
 mod schedule;
 mod script;
@@ -23,9 +24,10 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 use crate::admission::{Admission, Applicant, Concurrency, Flow, Needs, Permit};
-use crate::effects::Effects;
+use crate::model::step::{Context, Outcome};
 use crate::model::value::Chunks;
-use crate::step::{Context, Outcome, Reporter};
+use crate::sandbox::effects::Effects;
+use crate::sandbox::report::Reporter;
 use crate::workflow::access::{Allow, Secrets};
 use crate::workflow::plan::{Code, Limits, Llm};
 use crate::workflow::schema::Schemas;

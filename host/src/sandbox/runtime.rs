@@ -13,8 +13,8 @@ use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
 
 use super::call::Linked;
 use super::guest::{self, Guest, MAX_TABLE_ELEMENTS};
-use super::os;
 use super::schedule::{Pace, Scheduler};
+use crate::system::os;
 use crate::{Error, ErrorCode, Result};
 
 const POOL_SLOTS: u32 = 256;

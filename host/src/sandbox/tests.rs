@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::FailureCode;
-use crate::step::{Note, Report};
+use crate::format::Note;
+use crate::sandbox::report::Report;
 use crate::workflow::access::FileGrant;
 use crate::workflow::toolchain::{Place, ScriptForm};
 

@@ -38,7 +38,7 @@ impl Connections {
 
 /// Takes connections until `stop`. Then each answers the request that it has, and closes.
 pub(super) async fn accept(listener: TcpListener, router: Router, stop: impl Future<Output = ()>) -> Connections {
-    crate::sandbox::os::end_stalled_connections(&listener, PATIENCE);
+    crate::system::os::end_stalled_connections(&listener, PATIENCE);
     // Half of the descriptors stay free for the store and for steps.
     let most = getrlimit(Resource::Nofile).current.map_or(MAX_CONNECTIONS, |files| MAX_CONNECTIONS.min(files / 2));
     let (room, tasks, stopping) =

@@ -215,7 +215,7 @@ pub(crate) struct Span(#[schemars(with = "String")] pub(crate) Duration);
 
 impl Serialize for Span {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&format_args!("{}ms", crate::clock::millis(self.0)))
+        serializer.collect_str(&format_args!("{}ms", crate::model::clock::millis(self.0)))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::path::Path;
 
-use crate::draft::Draft;
+use crate::system::draft::Draft;
 use crate::{Error, ErrorCode, Result};
 
 /// A copy that is being written. One that is cut short never gets the name of a whole one.

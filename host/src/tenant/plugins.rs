@@ -15,6 +15,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::record::Record;
 use super::{Account, Tenant, Tenants, check_name, size};
+use crate::model::clock;
 use crate::sandbox::{Blobs, Owner, Sandbox, blocking};
 use crate::store::{Change, Store, damaged, decode, encode, read_row};
 use crate::workflow::plan::{Code, Plan};
@@ -22,7 +23,7 @@ use crate::workflow::schema::SchemaCache;
 use crate::workflow::toolchain::{BuildError, Built, Place, Script, ScriptForm, Toolchain};
 use crate::workflow::units::{printable, quoted};
 use crate::workflow::{Described, fit_plugin, plain_text};
-use crate::{Digest, Error, ErrorCode, Json, Millis, Result, clock};
+use crate::{Digest, Error, ErrorCode, Json, Millis, Result};
 
 /// How many uploads one tenant may have on their way through one host.
 const MAX_UPLOADS: usize = 4;

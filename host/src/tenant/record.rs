@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::plugins::Retired;
 use super::vault::Sealed;
 use super::{PluginInfo, TenantInfo, TenantSettings, size};
-use crate::{Digest, ErrorCode, Millis, Result, clock};
+use crate::model::clock;
+use crate::{Digest, ErrorCode, Millis, Result};
 
 /// Of plugins, and of secrets.
 const MAX_NAMES: usize = 100;

@@ -6,8 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::PluginInfo;
+use crate::model::clock;
 use crate::workflow::access::SecretName;
-use crate::{ErrorCode, HttpRule, Millis, Result, clock, parse_duration, parse_size};
+use crate::{ErrorCode, HttpRule, Millis, Result, parse_duration, parse_size};
 
 /// What a tenant may do. By default: call nobody, and use any amount.
 ///
@@ -26,7 +27,7 @@ pub struct TenantSettings {
     /// What `allow: {http: tenant}` grants. Headers may name `${tenant.NAME}`, and no secret of the host.
     pub http: Vec<HttpRule>,
     /// How much it may use.
-    #[serde(deserialize_with = "crate::json::object")]
+    #[serde(deserialize_with = "crate::model::json::object")]
     pub limits: Quotas,
 }
 

@@ -11,8 +11,9 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::{Account, FRESH, Quotas, Tenant, Tenants};
+use crate::model::clock;
 use crate::store::{Change, count, damaged};
-use crate::{Error, ErrorCode, Millis, Result, clock};
+use crate::{Error, ErrorCode, Millis, Result};
 
 /// Days since the Unix epoch, in UTC.
 pub(super) type Day = u32;

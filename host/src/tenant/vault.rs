@@ -12,8 +12,8 @@ use chacha20poly1305::aead::{Aead, KeyInit, Payload};
 use serde::{Deserialize, Serialize};
 
 use super::{Account, Tenant, Tenants, check_name};
-use crate::draft::{Draft, make_room_for};
 use crate::store::Store;
+use crate::system::draft::{Draft, make_room_for};
 use crate::workflow::units::quoted;
 use crate::{ErrorCode, Result};
 

@@ -22,7 +22,7 @@ use sha2::{Digest as _, Sha256};
 use tokio::sync::OnceCell;
 
 use super::units::quoted;
-use crate::draft::{Draft, make_room_for};
+use crate::system::draft::{Draft, make_room_for};
 
 /// The most that a server takes in an upload, and seven times a Python step.
 const MAX_COMPONENT_BYTES: usize = 128 << 20;
@@ -114,7 +114,7 @@ impl Registry {
     async fn client(&self) -> Result<&Client, PullError> {
         let connect = || async {
             // This client cannot be handed a TLS set-up, and takes the process's. One that is already set stays.
-            let _ = crate::tls::provider().install_default();
+            let _ = crate::system::tls::provider().install_default();
             let host = self.image.resolve_registry();
             let plain = if is_loopback(host) { vec![host.to_owned()] } else { Vec::new() };
             let client = Client::try_from(ClientConfig {

@@ -342,7 +342,7 @@ pub(crate) struct Wait {
     pub(crate) payload: Option<Expr>,
     pub(crate) signal: Option<Arc<str>>,
     pub(crate) timeout: Option<Millis>,
-    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "crate::json::present")]
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "crate::model::json::present")]
     pub(crate) default: Option<Json>,
     pub(crate) notify: List,
     /// Never empty.

@@ -50,7 +50,7 @@ impl Client {
         authorization.set_sensitive(true);
 
         // The token goes to the server that was named, and nowhere else.
-        let http = crate::tls::http_client().redirect(reqwest::redirect::Policy::none());
+        let http = crate::system::tls::http_client().redirect(reqwest::redirect::Policy::none());
         let http = if is_this_machine(&url) { http.no_proxy() } else { http };
         let base = url.as_str().trim_end_matches('/').to_owned();
         let http = http.connect_timeout(CONNECT_TIMEOUT).build().map_err(|error| unreachable(&base, &error))?;

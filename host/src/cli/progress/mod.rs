@@ -10,7 +10,8 @@ use parking_lot::Mutex;
 
 use super::output::tell;
 use super::text::line;
-use crate::{Event, EventKind, HostBuilder, clock};
+use crate::model::clock;
+use crate::{Event, EventKind, HostBuilder};
 use board::Board;
 
 const FRAME: Duration = Duration::from_millis(80);

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use anyhow::{Context as _, Result};
 
-use crate::draft::{Draft, make_room_for};
 use crate::server::OPERATOR;
+use crate::system::draft::{Draft, make_room_for};
 use crate::{Digest, Error, ErrorCode, Host, Scope, Token};
 
 /// The secret in `file`, if it is good. Makes one where the store has no token that may operate.

@@ -53,7 +53,7 @@ impl Traces {
             return Ok(None);
         }
         // The exporter makes its own client, which takes the process's provider.
-        drop(crate::tls::provider().install_default());
+        drop(crate::system::tls::provider().install_default());
         let exporter = opentelemetry_otlp::SpanExporter::builder().with_http().build();
         let exporter = exporter.context("cannot export traces; check the OTEL_EXPORTER_OTLP_* variables")?;
         let attribute = || EnvResourceDetector::new().detect().get(&"service.name".into()).map(|name| name.to_string());

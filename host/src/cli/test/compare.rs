@@ -2,7 +2,7 @@
 
 use crate::Json;
 use crate::cli::text::members;
-use crate::json::JsonKind;
+use crate::model::json::JsonKind;
 use crate::workflow::units::printable;
 
 const MAX_DIFFERENCES: usize = 20;

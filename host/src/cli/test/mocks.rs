@@ -8,15 +8,17 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use serde::Serialize;
 
-use crate::effects::Effects;
 use crate::engine::secrets_of;
 use crate::format::recording::{Kind, Problem};
+use crate::model::clock;
 use crate::model::key::without_indexes;
-use crate::step::{Outcome, Synced};
+use crate::model::step::Outcome;
+use crate::sandbox::effects::Effects;
+use crate::sandbox::report::Synced;
 use crate::workflow::access::{Rate, SecretName, Secrets};
 use crate::workflow::cases::{Route, StandIn};
 use crate::workflow::plan::Plan;
-use crate::{Json, Millis, clock};
+use crate::{Json, Millis};
 
 #[derive(Default)]
 pub(super) struct Mocks(pub(super) Mutex<MockState>);

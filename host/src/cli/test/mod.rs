@@ -17,10 +17,11 @@ use serde::Serialize;
 use super::output::{Exit, Writer};
 use super::session::Session;
 use super::text::{counted, duration, indented, line, mark, pretty};
+use crate::model::clock;
 use crate::workflow::cases::{Case, Subject, read_suite};
 use crate::workflow::units::quoted;
 use crate::workflow::{Described, load_step, schema::SchemaCache};
-use crate::{ErrorCode, Host, Json, MemoryStore, Millis, Source, Status, Suspend, Workflow, clock};
+use crate::{ErrorCode, Host, Json, MemoryStore, Millis, Source, Status, Suspend, Workflow};
 use mocks::Mocks;
 
 const ENDINGS: [&str; 3] = [".test.yaml", ".test.yml", ".test.json"];

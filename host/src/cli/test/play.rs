@@ -10,9 +10,10 @@ use super::compare::differences;
 use super::mocks::{MockState, Mocks, closeness};
 use crate::cli::text::members;
 use crate::engine::Request;
-use crate::json::JsonKind;
+use crate::model::clock;
+use crate::model::json::JsonKind;
 use crate::workflow::cases::{Action, Case, Move};
-use crate::{EventKind, Host, Json, Millis, Result, Run, Status, StepFilter, WaitFilter, Workflow, clock};
+use crate::{EventKind, Host, Json, Millis, Result, Run, Status, StepFilter, WaitFilter, Workflow};
 
 const SHOWN_LOG_LINES: usize = 10;
 

@@ -25,7 +25,7 @@ use super::tasks::Tasks;
 use crate::admission::{Applicant, Flow, Isolation};
 use crate::format::{Entry, Fact};
 use crate::run::{Journal, Machine};
-use crate::step::Report;
+use crate::sandbox::report::Report;
 use crate::store::{Committed, Row};
 use crate::{Result, Status};
 use batch::{Batch, Outage};

@@ -14,7 +14,8 @@ use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::{Context, ErrorCode, Filter, Host, Json, MemoryStore, Millis, Native, Result, Source, Status, clock};
+use crate::model::clock;
+use crate::{Context, ErrorCode, Filter, Host, Json, MemoryStore, Millis, Native, Result, Source, Status};
 use flaky::{Faults, Flaky};
 
 const RUNS: usize = 120;

@@ -9,11 +9,12 @@ use http::HeaderMap;
 use super::Host;
 use super::call::check_name;
 use crate::engine::{Executor, Operands};
-use crate::json::JsonKind;
-use crate::step::Reporter;
+use crate::model::clock;
+use crate::model::json::JsonKind;
+use crate::sandbox::report::Reporter;
 use crate::workflow::plan::{Expr, Signature};
 use crate::workflow::units::quoted;
-use crate::{Context, Digest, Error, ErrorCode, Json, Result, Run, Workflow, clock};
+use crate::{Context, Digest, Error, ErrorCode, Json, Result, Run, Workflow};
 
 impl Host {
     /// Starts a run of a deployed workflow from a delivery to its webhook, and returns once that is durable.

@@ -2,12 +2,13 @@
 
 use super::{Command, Machine, Move};
 use crate::format::{Choice, Cursor, Ending, Evaluation, Frame, ListName, NodeInput, Outer, Phase, Rounds, ScopeId};
-use crate::json::JsonKind;
+use crate::model::clock;
+use crate::model::json::JsonKind;
 use crate::model::key::StepKey;
+use crate::model::step::Results;
 use crate::run::Milestone;
-use crate::step::Results;
 use crate::workflow::plan::{Kind, Loop, Node, ROOT, Sleep};
-use crate::{EventKind, Failure, FailureCode, Json, Millis, clock};
+use crate::{EventKind, Failure, FailureCode, Json, Millis};
 
 /// What a list leaves behind.
 pub(super) struct ListEnd {

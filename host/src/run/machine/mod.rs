@@ -16,10 +16,9 @@ use std::mem;
 use std::sync::Arc;
 
 use super::Past;
-use crate::format::{Ending, Entry, Fact, Frame, History, NodeInput, Phase, Prior, Start, State};
+use crate::format::{Ending, Entry, Fact, Frame, History, NodeInput, Note, Phase, Prior, Start, State};
 use crate::model::key::StepKey;
 use crate::model::value::Value;
-use crate::step::Note;
 use crate::workflow::plan::{Action, Plan, ROOT};
 use crate::{Digest, EventKind, Failure, Json, Millis, Status};
 

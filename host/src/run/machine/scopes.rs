@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use crate::Json;
 use crate::format::{Outer, Scope, ScopeId, Scopes};
+use crate::model::step::Results;
 use crate::model::value::Value;
-use crate::step::Results;
 
 impl Scope {
     fn parent(&self) -> Option<ScopeId> {

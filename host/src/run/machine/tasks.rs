@@ -6,7 +6,7 @@ use super::Machine;
 use crate::Json;
 use crate::format::{Evaluation, Frame, NodeInput, Phase, StoredStep};
 use crate::model::key::StepKey;
-use crate::step::Context;
+use crate::model::step::Context;
 use crate::workflow::plan::{Kind, NodeId};
 
 /// What one step needs done. Its outcome comes back as a fact.

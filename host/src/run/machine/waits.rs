@@ -6,10 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{Machine, Move};
 use crate::format::{Closure, Fact, ListName, NodeInput, OpenWait, Phase, Waits};
+use crate::model::clock;
 use crate::model::key::StepKey;
 use crate::workflow::plan::{self, Kind, Suspend};
 use crate::workflow::schema::{Schema, Schemas};
-use crate::{Error, ErrorCode, EventKind, Failure, FailureCode, Json, Millis, Result, Status, Wait, clock};
+use crate::{Error, ErrorCode, EventKind, Failure, FailureCode, Json, Millis, Result, Status, Wait};
 
 static VERDICT: LazyLock<Schemas> = LazyLock::new(|| {
     let schema = r#"{"type":"object","required":["approved"],"properties":{"approved":{"type":"boolean"}}}"#;

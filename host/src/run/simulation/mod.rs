@@ -31,7 +31,7 @@ const RETRIES: u8 = 3;
 #[test]
 fn no_disturbance_changes_what_a_run_does_and_no_retry_repeats_an_effect() {
     let cases = std::env::var("WASMSTEP_SIMULATIONS").map_or(1000, |cases| cases.parse().unwrap());
-    let threads = crate::sandbox::os::cores().min(1 + cases as usize / 10_000);
+    let threads = crate::system::os::cores().min(1 + cases as usize / 10_000);
     let play = |first: usize| {
         let mut endings = HashMap::<_, u64>::new();
         for seed in (first as u64..cases).step_by(threads) {

@@ -17,7 +17,8 @@ use serde::de::DeserializeOwned;
 
 use crate::Digest;
 use crate::model::lru::Lru;
-use crate::sandbox::{blocking, os};
+use crate::sandbox::blocking;
+use crate::system::os;
 
 const FOLDER_BYTES: u64 = 2 << 30;
 const MEMORY_BYTES: usize = 128 << 20;

@@ -17,8 +17,9 @@ use tokio::process::Command;
 use wasmtime::Engine;
 
 use crate::admission::Turn;
-use crate::sandbox::os::cores;
-use crate::sandbox::{CompileWatcher, SandboxOptions, Trouble, blocking, os, runtime, script, size};
+use crate::sandbox::{CompileWatcher, SandboxOptions, Trouble, blocking, runtime, script, size};
+use crate::system::os;
+use crate::system::os::cores;
 use crate::{Digest, ErrorCode};
 
 /// A Python guest of 18 MB takes a quarter of this memory, and half a second for each MiB.

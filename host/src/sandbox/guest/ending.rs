@@ -10,9 +10,9 @@ use wasmtime_wasi::I32Exit;
 use super::Guest;
 use super::bindings::Failure;
 use super::ctx::Suspension;
+use crate::model::step::Outcome;
 use crate::sandbox::output_too_large;
 use crate::sandbox::runtime::unavailable;
-use crate::step::Outcome;
 use crate::{FailureCode, Json, Result, StepError};
 
 const MAX_MESSAGE_BYTES: usize = 16 << 10;

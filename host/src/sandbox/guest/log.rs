@@ -9,9 +9,11 @@ use tokio::io::AsyncWrite;
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
 
+use crate::format::Note;
 use crate::format::recording::Problem;
+use crate::model::step::Request;
+use crate::sandbox::report::Reporter;
 use crate::sandbox::size;
-use crate::step::{Note, Reporter, Request};
 
 /// Longer lines are broken, so that one with no end is still seen.
 const MAX_LINE_BYTES: usize = 64 << 10;

@@ -22,7 +22,7 @@ impl Client {
     fn get(&self) -> Result<&reqwest::Client, Problem> {
         let build = || {
             // A proxy would look names up for itself, and a retry would send a request twice.
-            let client = crate::tls::http_client().no_proxy().retry(reqwest::retry::never());
+            let client = crate::system::tls::http_client().no_proxy().retry(reqwest::retry::never());
             let client = client.redirect(reqwest::redirect::Policy::none()).dns_resolver(PublicOnly);
             let client = client.pool_idle_timeout(IDLE_TIMEOUT).pool_max_idle_per_host(IDLE_PER_SITE);
             let client = client.http1_allow_obsolete_multiline_headers_in_responses(true);

@@ -15,10 +15,11 @@ use super::client::problem;
 use super::coding;
 use super::message::Request;
 use crate::admission::FairSemaphore;
-use crate::effects::Effects;
 use crate::format::recording::{Kind, Problem, Reply};
-use crate::sandbox::{blocking, os};
-use crate::step::Synced;
+use crate::sandbox::blocking;
+use crate::sandbox::effects::Effects;
+use crate::sandbox::report::Synced;
+use crate::system::os;
 
 /// Searching a larger reply would hold up other tasks.
 const MAX_BYTES_IN_PLACE: usize = 128 << 10;

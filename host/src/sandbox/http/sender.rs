@@ -13,10 +13,11 @@ use super::body::Allowance;
 use super::message::{Request, shortened};
 use super::network::Network;
 use crate::admission::{Permit, Turn};
-use crate::clock::millis;
+use crate::format::Note;
 use crate::format::recording::{Kind, Problem, Reply};
+use crate::model::clock::millis;
 use crate::sandbox::Execution;
-use crate::step::{self, Note, Reporter};
+use crate::sandbox::report::Reporter;
 use crate::workflow::access::{Grant, SecretName, Secrets};
 
 const MAX_IN_FLIGHT: usize = 32;
@@ -37,7 +38,7 @@ pub(crate) struct Sender {
 
 #[derive(Default)]
 struct Requests {
-    open: BTreeMap<u64, (step::Request, Instant)>,
+    open: BTreeMap<u64, (crate::Request, Instant)>,
     count: u64,
     /// Requests run as tasks of their own, which can outlive their execution by a moment.
     is_closed: bool,
@@ -128,13 +129,13 @@ impl Sender {
         requests.count += 1;
         requests
             .open
-            .insert(requests.count, (step::Request { method, url, status: None, error: None, ms: 0 }, Instant::now()));
+            .insert(requests.count, (crate::Request { method, url, status: None, error: None, ms: 0 }, Instant::now()));
         Ok(InFlight(self, requests.count))
     }
 
-    fn note_request(&self, (request, began): (step::Request, Instant), end: Result<u16, &str>) {
+    fn note_request(&self, (request, began): (crate::Request, Instant), end: Result<u16, &str>) {
         let (status, error, ms) = (end.ok(), end.err().map(String::from), millis(began.elapsed()));
-        self.reporter.note(Note::Request(step::Request { status, error, ms, ..request }));
+        self.reporter.note(Note::Request(crate::Request { status, error, ms, ..request }));
     }
 
     /// Notes something, unless the execution is over.

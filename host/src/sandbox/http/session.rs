@@ -16,9 +16,10 @@ use super::network::Network;
 use super::recorder::{Action, Recorder, Shown};
 use super::sender::Sender;
 use crate::admission::Permit;
+use crate::format::Note;
 use crate::format::recording::{Kind, Problem, Reply};
+use crate::model::step::Outcome;
 use crate::sandbox::{Execution, Trouble};
-use crate::step::{Note, Outcome};
 use crate::workflow::access::{Allow, Grant};
 use crate::{FailureCode, HttpRule, StepError};
 

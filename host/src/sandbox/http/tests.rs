@@ -8,8 +8,9 @@ use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpListener;
 
+use crate::format::Note;
+use crate::model::step::Outcome;
 use crate::sandbox::tests::{Run, failed, outcome, returned, script};
-use crate::step::{Note, Outcome};
 use crate::workflow::access::Allow;
 use crate::workflow::toolchain::{Built, ScriptForm};
 use crate::{FailureCode, Json};

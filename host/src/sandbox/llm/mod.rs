@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::http::{Network, Request, Sender};
 use super::{Execution, output_too_large};
 use crate::admission::Permit;
-use crate::json::JsonKind;
+use crate::model::json::JsonKind;
 use crate::workflow::access::{Grant, Target, Template};
 use crate::workflow::plan::Llm;
 use crate::workflow::schema::Schemas;

@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use crate::Json;
-use crate::json::JsonKind;
+use crate::model::json::JsonKind;
 use crate::workflow::schema::{Schema, Schemas};
 
 /// `value` without the keys that `schema` does not list.

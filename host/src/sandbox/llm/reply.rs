@@ -5,8 +5,9 @@ use std::time::{Duration, SystemTime};
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::format::Note;
 use crate::format::recording::Reply;
-use crate::step::{Note, Reporter};
+use crate::sandbox::report::Reporter;
 use crate::{FailureCode, Json, StepError, Tokens};
 
 const QUOTED_BYTES: usize = 500;

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
-use crate::sandbox::os;
+use crate::system::os;
 
 /// Adds up the time for which a guest has had a processor, and can be read even if the guest is cut short.
 #[derive(Clone, Default)]

@@ -22,8 +22,8 @@ use tokio::runtime::Handle;
 use tokio::sync::{Notify, oneshot};
 use wasmtime::Engine;
 
-use super::os;
 use crate::admission::{FairSemaphore, Permit, Turn};
+use crate::system::os;
 use crate::{ErrorCode, Millis, Result, StepError};
 pub(crate) use meter::Meter;
 use ticker::{TICK, Ticker, Ticking};

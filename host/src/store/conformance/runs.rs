@@ -4,7 +4,7 @@ use bytes::Bytes;
 use futures::future::try_join_all;
 
 use super::{Bench, QUEUE, bytes, name, put, remove, segment, take, waking, write};
-use crate::clock::END_OF_TIME;
+use crate::model::clock::END_OF_TIME;
 use crate::store::{Commit, Filter, Row, Store, StoredRun};
 use crate::{Blocked, ErrorCode, Result, Status};
 

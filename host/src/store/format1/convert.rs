@@ -11,10 +11,11 @@ use super::journal::{Entry, Fact, Segment, Start};
 use super::legacy::Legacy;
 use super::paths::Paths;
 use super::{OldRun, OldSegment, Position, Tables, Writes};
+use crate::model::clock;
 use crate::model::lru::Lru;
 use crate::run::{Appendix, Journal, Machine};
 use crate::store::{Commit, Row, damaged, read_plan};
-use crate::{Blocked, Digest, Error, Status, clock, format};
+use crate::{Blocked, Digest, Error, Status, format};
 
 /// A long run's history leaves memory after this many bytes of facts.
 const APPEND_BYTES: usize = 256 << 10;

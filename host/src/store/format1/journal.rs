@@ -9,7 +9,7 @@ use serde::Deserialize;
 use crate::format::{self, unseal};
 use crate::model::key::StepKey;
 use crate::workflow::schema::Schemas;
-use crate::{Digest, FailureCode, Json, Millis, step};
+use crate::{Digest, FailureCode, Json, Millis};
 
 /// A step's path. It is the step's key, without roles.
 pub(super) type Path = Arc<str>;
@@ -152,15 +152,15 @@ impl Entry {
 }
 
 impl Note {
-    fn convert(self) -> step::Note {
+    fn convert(self) -> format::Note {
         match self {
-            Self::Log(text) => step::Note::Log(text),
+            Self::Log(text) => format::Note::Log(text),
             Self::Request { method, url, status, error, ms } => {
-                step::Note::Request(step::Request { method, url, status, error, ms })
+                format::Note::Request(crate::Request { method, url, status, error, ms })
             }
-            Self::Tokens { input, output } => step::Note::Tokens(step::Tokens { input, output }),
-            Self::Recording(bytes) => step::Note::Recording(bytes),
-            Self::Expects(schemas) => step::Note::Expects(schemas),
+            Self::Tokens { input, output } => format::Note::Tokens(crate::Tokens { input, output }),
+            Self::Recording(bytes) => format::Note::Recording(bytes),
+            Self::Expects(schemas) => format::Note::Expects(schemas),
         }
     }
 }

@@ -10,7 +10,7 @@ use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use tokio_postgres::config::SslMode;
 
 use super::verifier::{Verifier, public_key};
-use crate::tls;
+use crate::system::tls;
 
 pub(super) struct Tls<'a> {
     pub(super) mode: Option<&'a str>,

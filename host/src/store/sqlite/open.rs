@@ -23,7 +23,7 @@ pub(super) const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Makes an empty file that only its user can read, unless there is one. SQLite's side files take after it.
 pub(super) fn create_private(path: &Path) -> io::Result<()> {
-    crate::draft::make_room_for(path)?;
+    crate::system::draft::make_room_for(path)?;
     match File::options().write(true).create_new(true).mode(0o600).open(path) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => match fs::metadata(path)? {
             found if found.is_dir() => Err(io::ErrorKind::IsADirectory.into()),

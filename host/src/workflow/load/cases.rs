@@ -6,7 +6,7 @@ use super::problem::Span;
 use super::reader::{Any, Keys, Layout, Read, Reader, Several, read_into, section, section_schema, shown_as};
 use super::tree::{self, Data, Value};
 use super::values::{Duration, Pairs};
-use crate::json::JsonKind;
+use crate::model::json::JsonKind;
 use crate::workflow::Source;
 use crate::workflow::source::Files;
 use crate::workflow::units::printable;

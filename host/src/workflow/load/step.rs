@@ -9,7 +9,7 @@ use super::problem::Span;
 use super::reader::Any;
 use super::values::{Http, Pairs, Public};
 use crate::Json;
-use crate::json::JsonKind;
+use crate::model::json::JsonKind;
 use crate::workflow::access::{Allow, FileGrant};
 use crate::workflow::described::Described;
 use crate::workflow::plan::{Action, Limits, Llm, Retry, Step};

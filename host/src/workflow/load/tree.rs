@@ -65,8 +65,8 @@ impl Value {
     }
 
     pub(super) fn to_json(&self) -> Result<Json, Problem> {
-        if self.height > crate::json::MAX_DEPTH {
-            let title = format!("this value is nested deeper than {} levels", crate::json::MAX_DEPTH);
+        if self.height > crate::model::json::MAX_DEPTH {
+            let title = format!("this value is nested deeper than {} levels", crate::model::json::MAX_DEPTH);
             return Err(self.span.problem(title).help("flatten it"));
         }
         let mut text = String::new();

@@ -178,7 +178,7 @@ pub(super) struct Duration(pub(super) Millis);
 impl Read for Duration {
     fn read(value: &Value, reader: &mut Reader) -> Option<Self> {
         match parse_duration(reader.text("a duration such as `30s`", value)?) {
-            Ok(duration) => Some(Self(crate::clock::millis(duration))),
+            Ok(duration) => Some(Self(crate::model::clock::millis(duration))),
             Err(error) => reader.refuse(value.span.problem(error.message)),
         }
     }

@@ -8,7 +8,7 @@ use jsonschema_graph::{Edge, Keyword, NodeId, Position, SchemaGraph};
 use serde_json::Value;
 
 use crate::Json;
-use crate::json::MAX_DEPTH;
+use crate::model::json::MAX_DEPTH;
 
 /// How many subschemas may stand inside one another on one value. The stack holds this many at each level of a value.
 const MAX_IN_PLACE: usize = 24;

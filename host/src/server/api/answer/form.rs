@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use crate::json::JsonKind;
+use crate::model::json::JsonKind;
 use crate::{ErrorCode, Json, Result};
 
 /// What a browser sent, by the name of each control.

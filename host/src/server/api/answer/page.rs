@@ -7,7 +7,7 @@ use http::StatusCode;
 use indexmap::IndexMap;
 
 use super::form::{Control, Entries, Field, Form, SEND, words};
-use crate::json::JsonKind;
+use crate::model::json::JsonKind;
 use crate::server::console::LINK_HEAD;
 use crate::server::reply::status_of;
 use crate::workflow::units::is_deceptive;

@@ -1,15 +1,13 @@
-//! One execution of a step: what it is told, what it reports on the way, and how it ends.
+//! One execution of a step: what it is told, and how it ends.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
-use tokio::sync::oneshot;
 
 use crate::model::key::StepKey;
 use crate::model::value::Value;
-use crate::workflow::schema::Schemas;
 use crate::{FailureCode, Json};
 
 /// The outputs of finished nodes, by id.
@@ -41,7 +39,7 @@ pub struct Context {
     pub(crate) suspend_payload: Option<Json>,
     /// From the innermost scope outwards.
     pub(crate) results: Vec<Results>,
-    /// What this try last reported as [`Note::Recording`], before it was interrupted or asked for approval.
+    /// The recording that this try last reported, before it was interrupted or asked for approval.
     pub(crate) recording: Option<Arc<[u8]>>,
     /// The request that a person last approved during this try, as they saw it.
     pub(crate) approved: Option<Json>,
@@ -189,20 +187,6 @@ impl StepError {
     }
 }
 
-/// Something that an execution has its run record while it goes on.
-// Journals store the position of a variant, so new ones go at the end.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) enum Note {
-    /// One or more whole lines that the step printed, joined by line feeds.
-    Log(String),
-    Request(Request),
-    Tokens(Tokens),
-    /// All that a later execution of this try needs in order to repeat this one. Replaces the last.
-    Recording(Arc<[u8]>),
-    /// What the answer to a plugin that is suspending has to meet, beside the schemas of its node.
-    Expects(Schemas),
-}
-
 /// An HTTP request that a step made.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Request {
@@ -225,39 +209,4 @@ pub struct Tokens {
     pub input: u64,
     /// Tokens written.
     pub output: u64,
-}
-
-/// What an execution sends to whoever drives its run.
-pub(crate) enum Report {
-    Note(StepKey, Note),
-    /// Answer once all that the run has recorded so far is on disk.
-    Sync(oneshot::Sender<()>),
-}
-
-/// An execution's line to its run.
-#[derive(Clone)]
-pub(crate) struct Reporter {
-    pub(crate) step: StepKey,
-    pub(crate) run: Arc<dyn Fn(Report) + Send + Sync>,
-}
-
-/// Proof that all that a run had recorded is on disk. Whatever acts on the outside world asks for one.
-pub(crate) struct Synced(());
-
-impl Reporter {
-    pub(crate) fn note(&self, note: Note) {
-        (self.run)(Report::Note(self.step.clone(), note));
-    }
-
-    /// The sync barrier. Steps run ahead of the disk, so each effect waits here first.
-    ///
-    /// Should the state be lost, or the run go to another host, this never returns: the execution is dropped.
-    pub(crate) async fn sync(&self) -> Synced {
-        let (sender, synced) = oneshot::channel();
-        (self.run)(Report::Sync(sender));
-        match synced.await {
-            Ok(()) => Synced(()),
-            Err(_) => std::future::pending().await,
-        }
-    }
 }

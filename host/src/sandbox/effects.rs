@@ -8,7 +8,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use crate::format::recording::Problem;
-use crate::step::{Outcome, Synced};
+use crate::model::step::Outcome;
+use crate::sandbox::report::Synced;
 use crate::workflow::access::{Rate, Secrets};
 use crate::workflow::plan::Plan;
 

@@ -12,7 +12,7 @@ use rustix::process::{Resource, geteuid, getrlimit};
 use rustix::time::{ClockId, clock_gettime};
 
 /// Lets the host's other threads go first, while leaving this one and its children about a quarter of a busy core.
-pub(super) fn lower_priority() {
+pub(crate) fn lower_priority() {
     // Elsewhere this would lower the whole process.
     #[cfg(target_os = "linux")]
     let _ = rustix::process::nice(5);
@@ -26,33 +26,33 @@ pub(crate) fn end_stalled_connections(listener: &tokio::net::TcpListener, after:
     let _ = socket2::SockRef::from(listener).set_tcp_user_timeout(Some(after));
 }
 
-pub(super) fn thread_cpu() -> Duration {
+pub(crate) fn thread_cpu() -> Duration {
     clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
 
-pub(super) fn process_cpu() -> Duration {
+pub(crate) fn process_cpu() -> Duration {
     clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default()
 }
 
 /// The bytes that this process has in memory. Only Linux says.
-pub(super) fn resident_memory() -> Option<u64> {
+pub(crate) fn resident_memory() -> Option<u64> {
     let pages: u64 = fs::read_to_string("/proc/self/statm").ok()?.split(' ').nth(1)?.parse().ok()?;
     Some(pages * rustix::param::page_size() as u64)
 }
 
 /// Whether this process runs under `ulimit -v`.
-pub(super) fn has_address_limit() -> bool {
+pub(crate) fn has_address_limit() -> bool {
     getrlimit(Resource::As).current.is_some()
 }
 
 /// How many files and sockets this process may have open.
-pub(super) fn descriptor_limit() -> usize {
+pub(crate) fn descriptor_limit() -> usize {
     getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(1 << 20) as usize
 }
 
 /// The path that starts this program again, if `address` lies in the program and not in a shared library.
 #[cfg(target_os = "linux")]
-pub(super) fn program_holding(address: *const c_void) -> Option<PathBuf> {
+pub(crate) fn program_holding(address: *const c_void) -> Option<PathBuf> {
     // SAFETY: the call only reads what the kernel passed to the process.
     let entry_point = unsafe { libc::getauxval(libc::AT_ENTRY) } as *const c_void;
     // A program that is linked statically has no base for either.
@@ -63,7 +63,7 @@ pub(super) fn program_holding(address: *const c_void) -> Option<PathBuf> {
 
 /// The path that starts this program again, if `address` lies in the program and not in a shared library.
 #[cfg(not(target_os = "linux"))]
-pub(super) fn program_holding(address: *const c_void) -> Option<PathBuf> {
+pub(crate) fn program_holding(address: *const c_void) -> Option<PathBuf> {
     // SAFETY: the loader keeps an object's name, which ends in NUL, for as long as the object is loaded.
     let name = unsafe { std::ffi::CStr::from_ptr(object_holding(address)?.dli_fname) };
     let program = fs::canonicalize(std::env::current_exe().ok()?).ok()?;
@@ -77,7 +77,7 @@ fn object_holding(address: *const c_void) -> Option<libc::Dl_info> {
 }
 
 /// Makes sure that `path` is a folder which nobody else can have written to.
-pub(super) fn private_folder(path: &Path) -> io::Result<()> {
+pub(crate) fn private_folder(path: &Path) -> io::Result<()> {
     let create = || DirBuilder::new().recursive(true).mode(0o700).create(path);
     let found = fs::symlink_metadata(path).or_else(|_| create().and_then(|()| fs::symlink_metadata(path)))?;
     if !found.is_dir() || found.uid() != geteuid().as_raw() {
