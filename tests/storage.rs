@@ -123,9 +123,9 @@ fn a_snapshot_gives_the_same_run_as_the_journal() {
     let body = json!([{ "id": "hold", "wait": {} }, { "id": "add", "run": guest("add-one.wasm") }]);
     let busy = json!({ "id": "busy", "max": 40, "loop": [{ "id": "count", "run": guest("add-one.wasm") }] });
     project.run(json!([busy, { "id": "rounds", "max": 2, "loop": body }]), json!({ "n": 0 })).json(SUSPENDED);
+    project.cli(&["resume", "r", "--data", "{}"]).json(SUSPENDED);
     let snapshot_number: i64 =
         database(&project).query_row("SELECT snapshot_number FROM runs", [], |row| row.get(0)).unwrap();
     assert!(snapshot_number > 0);
-    project.cli(&["resume", "r", "--data", "{}"]).json(SUSPENDED);
     assert_eq!(project.cli(&["resume", "r", "--data", "{}"]).json(DONE)["result"], json!({ "n": 42 }));
 }

@@ -30,6 +30,7 @@ const VERSION: u8 = 2;
 
 /// One write to a run's journal.
 #[derive(Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "it lives only while it is encoded or decoded")]
 pub(crate) enum Segment<'a> {
     /// The whole run, with the history that is in no page. A journal begins with one.
     Snapshot(Cow<'a, State>, Cow<'a, History>),

@@ -185,6 +185,7 @@ pub trait Rates: Send + Sync {
 
 /// What came of [`Store::claim`].
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "it is taken apart at once")]
 pub enum Claim {
     /// The id is now this host's, and no run has it yet.
     Vacant,

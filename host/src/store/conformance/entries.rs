@@ -71,7 +71,7 @@ pub(super) async fn counters_keep_to_their_limits(Bench { a, b }: &Bench) -> Res
 pub(super) async fn racing_additions_all_count(Bench { a, b }: &Bench) -> Result<()> {
     let count = async |number: usize| {
         let (store, changes) = ([a, b][number % 2], vec![Change::add("all", 2), Change::add("few", 1).up_to(25)]);
-        if number % 3 == 0 {
+        if number.is_multiple_of(3) {
             return store.update(changes).await;
         }
         Ok(try_put(&**store, Commit { changes, ..segment(&format!("r{number}"), 0) }).await? == Committed::Done)
