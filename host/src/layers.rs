@@ -26,7 +26,9 @@ fn imports(code: &str) -> impl Iterator<Item = &str> {
 /// The files below a folder, but for tests, which may use all of the product.
 fn sources(path: PathBuf) -> Vec<PathBuf> {
     match fs::read_dir(&path) {
-        _ if path.file_stem().is_some_and(|name| name == "tests" || name == "simulation") => Vec::new(),
+        _ if path.file_stem().is_some_and(|name| ["tests", "simulation", "golden"].iter().any(|it| name == *it)) => {
+            Vec::new()
+        }
         Ok(entries) => entries.flat_map(|entry| sources(entry.unwrap().path())).collect(),
         Err(_) => Vec::from_iter(path.extension().is_some_and(|it| it == "rs").then_some(path)),
     }
