@@ -242,8 +242,11 @@ impl Trial {
         got.items().iter().chain([&got]).for_each(|run| self.observe(run));
     }
 
-    /// What has finished never changes.
+    /// What has finished never changes, but to name its retry.
     fn observe(&mut self, run: &Value) {
+        let Value::Object(mut fields) = run.clone() else { return };
+        fields.shift_remove("retriedBy");
+        let run = &Value::Object(fields);
         for (path, record) in run["steps"].fields().chain([(&String::new(), run)]) {
             if let (Some(id), Some("success" | "failed" | "cancelled")) = (run["runId"].text(), record["status"].text())
             {
