@@ -11,7 +11,7 @@ use wasip2::random::random;
 
 use crate::program::Origin;
 use crate::wasmstep::step::ctx as step;
-use crate::{crypto, engine, execute, http, json, snapshot, url};
+use crate::{crypto, engine, execute, http, intl, json, modules, node, snapshot, web};
 
 /// The most that one blocking WASI write takes.
 const WRITE_SIZE: usize = 4096;
@@ -43,10 +43,11 @@ pub fn contents<'a>(bytes: &'a Bytes) -> &'a [u8] {
     unsafe { bytes.as_bytes() }.unwrap_or_default()
 }
 
+pub fn add<'js, P>(host: &Object<'js>, name: &str, function: impl IntoJsFunc<'js, P> + 'js) -> Result<()> {
+    host.set(name, Function::new(host.ctx().clone(), function)?)
+}
+
 pub fn functions<'js>(ctx: &Ctx<'js>) -> Result<Object<'js>> {
-    fn add<'js, P>(host: &Object<'js>, name: &str, function: impl IntoJsFunc<'js, P> + 'js) -> Result<()> {
-        host.set(name, Function::new(host.ctx().clone(), function)?)
-    }
     let host = Object::new(ctx.clone())?;
     add(&host, "runLibrary", snapshot::library)?;
     add(&host, "origin", || ORIGIN.get().map(|origin| vec![origin.line, origin.indent, origin.wrapper]))?;
@@ -58,16 +59,9 @@ pub fn functions<'js>(ctx: &Ctx<'js>) -> Result<Object<'js>> {
     add(&host, "now", |ctx| reach_outside(&ctx).map(|()| monotonic_clock::now() as f64 / 1e6))?;
     add(&host, "random", random_number)?;
     add(&host, "randomBytes", random_bytes)?;
-    add(&host, "encode", encode)?;
-    add(&host, "decode", decode)?;
-    add(&host, "digest", crypto::digest)?;
-    add(&host, "parseUrl", url::parse)?;
-    add(&host, "changeUrl", url::change)?;
-    add(&host, "parseQuery", url::parse_query)?;
-    add(&host, "formatQuery", url::format_query)?;
-    add(&host, "send", http::send)?;
-    add(&host, "cancel", http::cancel)?;
-    add(&host, "wait", http::wait)?;
+    for add_to in [crypto::add_to, http::add_to, intl::add_to, modules::add_to, node::add_to, web::add_to] {
+        add_to(&host)?;
+    }
     Ok(host)
 }
 
@@ -124,14 +118,6 @@ fn random_number(ctx: Ctx) -> Result<f64> {
 fn random_bytes(ctx: Ctx, count: u32) -> Result<Bytes> {
     reach_outside(&ctx)?;
     Bytes::new_copy(ctx, random::get_random_bytes(count.into()))
-}
-
-fn encode<'js>(ctx: Ctx<'js>, text: rquickjs::String<'js>) -> Result<Bytes<'js>> {
-    Bytes::new_copy(ctx, text.to_cstring()?.as_bytes())
-}
-
-fn decode<'js>(ctx: Ctx<'js>, bytes: Bytes<'js>) -> Result<rquickjs::String<'js>> {
-    rquickjs::String::from_str(ctx, &String::from_utf8_lossy(contents(&bytes)))
 }
 
 /// The clock behind `Date`.

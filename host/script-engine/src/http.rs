@@ -12,7 +12,7 @@ use wasip2::http::types::{
 use wasip2::io::poll::{self, Pollable};
 use wasip2::io::streams::{InputStream, OutputStream, StreamError};
 
-use crate::host::{self, Bytes, contents};
+use crate::host::{self, Bytes, add, contents};
 
 const READ_SIZE: u64 = 64 << 10;
 
@@ -45,7 +45,13 @@ struct Download {
 /// Why a request failed, in words for the user.
 type Outcome<T> = std::result::Result<T, String>;
 
-pub fn send<'js>(ctx: Ctx<'js>, id: u32, request: Object<'js>) -> Result<()> {
+pub fn add_to(host: &Object) -> Result<()> {
+    add(host, "send", send)?;
+    add(host, "cancel", cancel)?;
+    add(host, "wait", wait)
+}
+
+fn send<'js>(ctx: Ctx<'js>, id: u32, request: Object<'js>) -> Result<()> {
     host::reach_outside(&ctx)?;
     let refuse = |reason: &str| Exception::throw_type(&ctx, reason);
     let headers = Fields::new();

@@ -7,12 +7,14 @@ mod execute;
 mod heap;
 mod host;
 mod http;
+mod intl;
 mod json;
 mod modules;
+mod node;
 mod prepare;
 mod program;
 mod snapshot;
-mod url;
+mod web;
 
 use exports::wasmstep::script::compiler::{self, Form, Place, Problem};
 use exports::wasmstep::step::meta;

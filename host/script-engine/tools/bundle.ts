@@ -44,5 +44,11 @@ async function bundle(file: string): Promise<Library> {
 }
 
 export function bundleLibraries(): Promise<Library[]> {
-  return Promise.all(readdirSync("js/libraries").sort().map(bundle));
+  const files = readdirSync("js/libraries", { recursive: true, encoding: "utf8" });
+  return Promise.all(
+    files
+      .filter((file) => file.endsWith(".ts"))
+      .sort()
+      .map(bundle),
+  );
 }

@@ -6,4 +6,4 @@ export { ctx, enterExpression } from "../core/ctx.ts";
 export { failure, problem } from "../core/errors.ts";
 export { turn } from "../core/event-loop.ts";
 export { isArray, showPath, toBigInt, toPlain } from "../core/plain.ts";
-export { adopt, describe, importError, lateImports, placeMissingExport, script, toJavaScript } from "../core/script.ts";
+export * from "../modules/script.ts";

@@ -6,7 +6,7 @@ use std::cell::RefCell;
 
 use relative_path::RelativePath;
 use rquickjs::loader::{ImportAttributes, Loader, Resolver};
-use rquickjs::{Ctx, Error, Module, Result, Value, WriteOptions};
+use rquickjs::{Ctx, Error, Module, Object, Result, Value, WriteOptions};
 
 use crate::engine;
 use crate::wasmstep::script::source;
@@ -29,6 +29,10 @@ struct State {
 
 thread_local! {
     static STATE: RefCell<State> = RefCell::default();
+}
+
+pub fn add_to(_host: &Object) -> Result<()> {
+    Ok(())
 }
 
 fn find<T: Clone>(files: &[(String, T)], name: &str) -> Option<T> {

@@ -1,5 +1,5 @@
 /** A `.js` or `.ts` step: its source files, and what it exports. */
-import { nativeStack, placeAt, placed } from "./errors.ts";
+import { nativeStack, placeAt, placed } from "../core/errors.ts";
 
 type Exports = Record<string, unknown>;
 

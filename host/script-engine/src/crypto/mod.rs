@@ -3,11 +3,15 @@
 use hmac::digest::block_api::BlockSizeUser;
 use hmac::{KeyInit, Mac, SimpleHmac};
 use rquickjs::function::Opt;
-use rquickjs::{Ctx, Result};
+use rquickjs::{Ctx, Object, Result};
 use sha1::Sha1;
 use sha2::{Digest, Sha256, Sha384, Sha512};
 
-use crate::host::{Bytes, contents};
+use crate::host::{Bytes, add, contents};
+
+pub fn add_to(host: &Object) -> Result<()> {
+    add(host, "digest", digest)
+}
 
 /// The SHA hash of `data` that has this many bits or, with a key, its HMAC.
 pub fn digest<'js>(ctx: Ctx<'js>, bits: u32, data: Bytes<'js>, key: Opt<Bytes<'js>>) -> Result<Bytes<'js>> {

@@ -1,0 +1,3 @@
+import { defineLazily } from "../core/define.ts";
+
+defineLazily("crypto", ["crypto", "CryptoKey"]);

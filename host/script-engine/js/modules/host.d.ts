@@ -1,0 +1,3 @@
+interface Libraries {
+  typescript: typeof import("../libraries/typescript.ts");
+}
