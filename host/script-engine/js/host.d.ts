@@ -15,6 +15,9 @@ interface Host {
   data(name: "stepResult", id: string): unknown;
   suspend(payload: unknown): never;
   retryAfter(milliseconds: number): void;
+  /** One of the node's `allow.env`. */
+  env(name: string): string | undefined;
+  envNames(): string[];
 
   /** Like every string that goes to Rust, the text must be well-formed. */
   print(isError: boolean, text: string): void;

@@ -11,7 +11,7 @@ use wasip2::random::random;
 
 use crate::program::Origin;
 use crate::wasmstep::step::ctx as step;
-use crate::{crypto, engine, execute, http, intl, json, modules, node, snapshot, web};
+use crate::{crypto, engine, env, execute, http, intl, json, modules, node, snapshot, web};
 
 /// The most that one blocking WASI write takes.
 const WRITE_SIZE: usize = 4096;
@@ -55,6 +55,8 @@ pub fn functions<'js>(ctx: &Ctx<'js>) -> Result<Object<'js>> {
     add(&host, "data", data)?;
     add(&host, "suspend", suspend)?;
     add(&host, "retryAfter", |ctx, delay: f64| reach_outside(&ctx).map(|()| step::retry_after(delay as u64)))?;
+    add(&host, "env", env::value)?;
+    add(&host, "envNames", env::names)?;
     add(&host, "print", print)?;
     add(&host, "now", |ctx| reach_outside(&ctx).map(|()| monotonic_clock::now() as f64 / 1e6))?;
     add(&host, "random", random_number)?;

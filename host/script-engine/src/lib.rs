@@ -3,6 +3,7 @@
 mod bytecode;
 mod crypto;
 mod engine;
+mod env;
 mod execute;
 mod heap;
 mod host;
