@@ -1,5 +1,6 @@
 /** `URL` and `URLSearchParams`. Rust does the parsing. */
-import { type Pair, Pairs } from "../pairs.ts";
+import { type Pair, Pairs, withOnly } from "../pairs.ts";
+import { defineInterface, INSPECT, toText } from "../web/idl.ts";
 
 const SETTABLE = [
   "protocol",
@@ -13,20 +14,18 @@ const SETTABLE = [
   "hash",
 ] as const;
 
-const text = (value: unknown): string => `${value}`.toWellFormed();
-
 function parse(url: unknown, base: unknown): UrlParts | undefined {
-  return host.parseUrl(text(url), base === undefined ? undefined : text(base));
+  return host.parseUrl(toText(url), base === undefined ? undefined : toText(base));
 }
 
 function parseOrThrow(url: unknown, base?: unknown): UrlParts {
   const parts = parse(url, base);
-  if (!parts) throw new TypeError(`Invalid URL: ${text(url)}`);
-  return parts;
+  if (parts) return parts;
+  throw Object.assign(new TypeError(`Invalid URL: ${toText(url)}`), { code: "ERR_INVALID_URL", input: toText(url) });
 }
 
 function toPair(pair: Iterable<unknown>): Pair {
-  const parts = Object(pair) === pair ? Array.from(pair, text) : [];
+  const parts = Object(pair) === pair ? Array.from(pair, toText) : [];
   if (parts.length !== 2) throw new TypeError("each entry of URLSearchParams is a name and a value");
   return parts as Pair;
 }
@@ -46,7 +45,7 @@ export class URLSearchParams extends Pairs {
 
   constructor(init: unknown = "") {
     super();
-    if (Object(init) !== init) this.#pairs = host.parseQuery(text(init).replace(/^\?/, ""));
+    if (Object(init) !== init) this.#pairs = host.parseQuery(toText(init).replace(/^\?/, ""));
     else if (Symbol.iterator in (init as object)) this.#pairs = Array.from(init as Iterable<unknown[]>, toPair);
     else this.#pairs = Object.entries(init as object).map(toPair);
   }
@@ -57,7 +56,7 @@ export class URLSearchParams extends Pairs {
   }
 
   #matcher(name: unknown, value?: unknown): (pair: Pair) => boolean {
-    const [wanted, only] = [text(name), value === undefined ? undefined : text(value)];
+    const [wanted, only] = [toText(name), value === undefined ? undefined : toText(value)];
     return (pair) => pair[0] === wanted && (only === undefined || pair[1] === only);
   }
 
@@ -66,11 +65,11 @@ export class URLSearchParams extends Pairs {
   }
 
   append(name: unknown, value: unknown): void {
-    this.#pairs.push([text(name), text(value)]);
+    this.#pairs.push([toText(name), toText(value)]);
     this.#update(this.#pairs);
   }
 
-  delete(name: unknown, value?: unknown): void {
+  delete(name: unknown, value: unknown = undefined): void {
     const matches = this.#matcher(name, value);
     this.#update(this.#pairs.filter((pair) => !matches(pair)));
   }
@@ -83,14 +82,12 @@ export class URLSearchParams extends Pairs {
     return this.#pairs.filter(this.#matcher(name)).map(([, value]) => value);
   }
 
-  has(name: unknown, value?: unknown): boolean {
+  has(name: unknown, value: unknown = undefined): boolean {
     return this.#pairs.some(this.#matcher(name, value));
   }
 
   set(name: unknown, value: unknown): void {
-    const matches = this.#matcher(name);
-    const [first, others] = [this.#pairs.findIndex(matches), this.#pairs.filter((pair) => !matches(pair))];
-    this.#update(others.toSpliced(first < 0 ? others.length : first, 0, [text(name), text(value)]));
+    this.#update(withOnly(this.#pairs, [toText(name), toText(value)]));
   }
 
   sort(): void {
@@ -105,16 +102,13 @@ export class URLSearchParams extends Pairs {
     return host.formatQuery(this.#pairs);
   }
 
-  get [Symbol.toStringTag](): string {
-    return "URLSearchParams";
-  }
-
-  [Symbol.for("nodejs.util.inspect.custom")](): string {
+  [INSPECT](): string {
     const { inspect } = host.library("inspect");
     const pairs = this.#pairs.map(([name, value]) => `${inspect(name)} => ${inspect(value)}`);
     return pairs.length > 0 ? `URLSearchParams { ${pairs.join(", ")} }` : "URLSearchParams {}";
   }
 }
+defineInterface({ URLSearchParams });
 
 export class URL {
   #parts: UrlParts;
@@ -127,7 +121,7 @@ export class URL {
           return this.#parts[part];
         },
         set(this: URL, value: unknown): void {
-          this.#change(part, text(value));
+          this.#change(part, toText(value));
           if (part === "search") this.#readQuery();
         },
         enumerable: true,
@@ -185,11 +179,8 @@ export class URL {
     return this.href;
   }
 
-  get [Symbol.toStringTag](): string {
-    return "URL";
-  }
-
-  [Symbol.for("nodejs.util.inspect.custom")](): string {
+  [INSPECT](): string {
     return `URL ${host.library("inspect").inspect({ ...this.#parts, searchParams: this.searchParams })}`;
   }
 }
+defineInterface({ URL });

@@ -1,12 +1,46 @@
 import { define, defineLazily } from "../core/define.ts";
 import { timers } from "../core/event-loop.ts";
 import { console } from "./console.ts";
+import { Performance, performance } from "./performance.ts";
 import { TextDecoder, TextEncoder } from "./text.ts";
+import { reportError, uncaught } from "./uncaught.ts";
 
-const performance = { now: (): number => host.now() };
-define(globalThis, { console, performance, self: globalThis, TextDecoder, TextEncoder, ...timers });
+const navigator = { userAgent: "wasmstep", language: "en-US", languages: ["en-US"], hardwareConcurrency: 1 };
+
+host.uncaught = uncaught;
+define(globalThis, { console, navigator, Performance, performance, reportError, self: globalThis, onerror: null });
+define(globalThis, { TextDecoder, TextEncoder, ...timers });
 define(Math, { random: host.random });
 
-defineLazily("abort", ["AbortController", "AbortSignal"]);
+defineLazily("blob", ["Blob", "File", "FormData"]);
+defineLazily("channel", ["MessageChannel", "MessagePort"]);
 defineLazily("clone", ["structuredClone"]);
+defineLazily("events", [
+  "AbortController",
+  "AbortSignal",
+  "CustomEvent",
+  "ErrorEvent",
+  "Event",
+  "EventTarget",
+  "MessageEvent",
+  "PromiseRejectionEvent",
+]);
+defineLazily("streams", [
+  "ByteLengthQueuingStrategy",
+  "CountQueuingStrategy",
+  "ReadableByteStreamController",
+  "ReadableStream",
+  "ReadableStreamBYOBReader",
+  "ReadableStreamBYOBRequest",
+  "ReadableStreamDefaultController",
+  "ReadableStreamDefaultReader",
+  "TextDecoderStream",
+  "TextEncoderStream",
+  "TransformStream",
+  "TransformStreamDefaultController",
+  "WritableStream",
+  "WritableStreamDefaultController",
+  "WritableStreamDefaultWriter",
+]);
 defineLazily("url", ["URL", "URLSearchParams"]);
+defineLazily("url-pattern", ["URLPattern"]);

@@ -1,5 +1,6 @@
-/** `TextEncoder` and `TextDecoder`. Whole UTF-8 texts are Rust's job, and the rest a library's. */
+/** `TextEncoder` and `TextDecoder`. Rust does the work. */
 import { bytesOf } from "../bytes.ts";
+import { defineInterface, toDictionary, toText } from "./idl.ts";
 
 export class TextEncoder {
   get encoding(): string {
@@ -7,37 +8,67 @@ export class TextEncoder {
   }
 
   encode(text: unknown = ""): Bytes {
-    return host.encode(String(text).toWellFormed());
+    return host.encode(toText(text));
   }
 
-  encodeInto(text: string, target: Uint8Array): { read: number; written: number } {
-    return new (host.library("encodings").TextEncoder)().encodeInto(text, target);
+  encodeInto(text: unknown, target: Uint8Array): { read: number; written: number } {
+    if (!(target instanceof Uint8Array)) throw new TypeError("encodeInto writes to a Uint8Array");
+    // No more characters than bytes can fit.
+    const start = toText(`${text}`.slice(0, target.length));
+    const bytes = host.encode(start);
+    let written = Math.min(bytes.length, target.length);
+    while ((bytes[written] & 0xc0) === 0x80) written--;
+    const fitting = bytes.subarray(0, written);
+    if (written > 0) target.set(fitting);
+    return { read: written === bytes.length ? start.length : host.decode(fitting).length, written };
   }
 }
-
-type FullDecoder = InstanceType<Libraries["encodings"]["TextDecoder"]>;
+defineInterface({ TextEncoder }, ["encoding"]);
 
 export class TextDecoder {
-  readonly encoding: string = "utf-8";
-  readonly fatal: boolean;
-  readonly ignoreBOM: boolean;
-  #full: FullDecoder | undefined;
+  #encoding: string;
+  #fatal: boolean;
+  #ignoreBOM: boolean;
+  /** Present in the middle of a stream. */
+  #decoder: Decoder | undefined;
 
-  constructor(label = "utf-8", options?: { fatal?: boolean; ignoreBOM?: boolean }) {
-    this.fatal = Boolean(options?.fatal);
-    this.ignoreBOM = Boolean(options?.ignoreBOM);
-    if (this.fatal || !/^utf-?8$/i.test(label)) this.encoding = this.#load(label).encoding;
+  constructor(label: unknown = "utf-8", options: TextDecoderOptions | undefined = undefined) {
+    const encoding = label === "utf-8" ? label : host.encodingOf(toText(label));
+    if (!encoding) {
+      const error = new RangeError(`The "${label}" encoding is not supported`);
+      throw Object.assign(error, { code: "ERR_ENCODING_NOT_SUPPORTED" });
+    }
+    const { fatal, ignoreBOM } = toDictionary(options);
+    this.#encoding = encoding;
+    this.#fatal = !!fatal;
+    this.#ignoreBOM = !!ignoreBOM;
   }
 
-  decode(data: Binary = new Uint8Array(), options?: { stream?: boolean }): string {
+  get encoding(): string {
+    return this.#encoding;
+  }
+
+  get fatal(): boolean {
+    return this.#fatal;
+  }
+
+  get ignoreBOM(): boolean {
+    return this.#ignoreBOM;
+  }
+
+  decode(data: Binary = new Uint8Array(), options: TextDecodeOptions | undefined = undefined): string {
+    const last = !toDictionary(options).stream;
     const bytes = bytesOf(data);
-    if (this.#full || options?.stream) return this.#load(this.encoding).decode(bytes, options);
-    const hasBom = !this.ignoreBOM && bytes[0] === 0xef && bytes[1] === 0xbb && bytes[2] === 0xbf;
-    return host.decode(hasBom ? bytes.subarray(3) : bytes);
-  }
-
-  #load(label: string): FullDecoder {
-    this.#full ??= new (host.library("encodings").TextDecoder)(label, this);
-    return this.#full;
+    if (last && !this.#decoder && !this.#fatal && this.#encoding === "utf-8") {
+      const hasBom = !this.#ignoreBOM && bytes[0] === 0xef && bytes[1] === 0xbb && bytes[2] === 0xbf;
+      return host.decode(hasBom ? bytes.subarray(3) : bytes);
+    }
+    const decoder = this.#decoder ?? host.decoder(this.#encoding, this.#fatal, this.#ignoreBOM);
+    this.#decoder = last ? undefined : decoder;
+    const text = decoder(bytes, last);
+    if (text !== undefined) return text;
+    const error = new TypeError(`The encoded data was not valid for encoding ${this.#encoding}`);
+    throw Object.assign(error, { code: "ERR_ENCODING_INVALID_ENCODED_DATA" });
   }
 }
+defineInterface({ TextDecoder }, ["encoding", "fatal", "ignoreBOM"]);

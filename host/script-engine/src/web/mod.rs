@@ -1,24 +1,19 @@
 //! The native side of the web's globals.
 
+mod text;
 mod url;
 
-use rquickjs::{Ctx, Object, Result};
+use rquickjs::{Object, Result};
 
-use crate::host::{Bytes, add, contents};
+use crate::host::add;
 
 pub fn add_to(host: &Object) -> Result<()> {
-    add(host, "encode", encode)?;
-    add(host, "decode", decode)?;
+    add(host, "encode", text::encode)?;
+    add(host, "decode", text::decode)?;
+    add(host, "encodingOf", text::encoding_of)?;
+    add(host, "decoder", text::decoder)?;
     add(host, "parseUrl", url::parse)?;
     add(host, "changeUrl", url::change)?;
     add(host, "parseQuery", url::parse_query)?;
     add(host, "formatQuery", url::format_query)
-}
-
-fn encode<'js>(ctx: Ctx<'js>, text: rquickjs::String<'js>) -> Result<Bytes<'js>> {
-    Bytes::new_copy(ctx, text.to_cstring()?.as_bytes())
-}
-
-fn decode<'js>(ctx: Ctx<'js>, bytes: Bytes<'js>) -> Result<rquickjs::String<'js>> {
-    rquickjs::String::from_str(ctx, &String::from_utf8_lossy(contents(&bytes)))
 }
