@@ -50,6 +50,11 @@ pub fn describe() -> String {
         .unwrap_or_else(|failure| format!("!{}", failure.message))
 }
 
+/// Runs the top level of a script and of its imports.
+pub fn evaluate(ctx: &Ctx, bundle: &[u8]) -> Result<()> {
+    (0..modules::link(ctx, bundle)?).try_for_each(|stage| modules::run_stage(ctx, stage))
+}
+
 /// Loads the program, and then does `work`.
 fn run(work: impl FnOnce(&Ctx, &Program) -> Result<String>) -> std::result::Result<String, Failure> {
     host::open();
@@ -59,11 +64,11 @@ fn run(work: impl FnOnce(&Ctx, &Program) -> Result<String>) -> std::result::Resu
         // SAFETY: the host keeps a program with the engine that made it, and this instance is fresh.
         Program::Image(patches) => unsafe { heap::apply(patches) },
         Program::Function { origin, .. } => host::set_origin(*origin),
-        Program::Modules { .. } => {}
+        Program::Modules(_) => {}
     }
     engine::with(|ctx| {
         let loaded = match &program {
-            Program::Modules { entry, files } => modules::evaluate(ctx, entry, files),
+            Program::Modules(bundle) => evaluate(ctx, bundle),
             _ => Ok(()),
         };
         let outcome = loaded.and_then(|()| work(ctx, &program));

@@ -5,7 +5,7 @@ use rquickjs::{Ctx, Error, Object};
 use crate::exports::wasmstep::script::compiler::{Form, Place, Problem};
 use crate::heap::Checkpoint;
 use crate::program::{Origin, Program};
-use crate::{bytecode, engine, host, modules};
+use crate::{bytecode, engine, execute, host, modules};
 
 pub fn prepare(form: Form, text: &str, start: &Place) -> Result<Vec<u8>, Problem> {
     let text = modules::tidy(text);
@@ -39,20 +39,19 @@ fn within(mut problem: Problem, text: &str, start: &Place) -> Problem {
 
 fn module(text: &str, entry: &str) -> Result<Vec<u8>, Problem> {
     let snapshot = Checkpoint::take();
-    let compiled = engine::with(|ctx| modules::compile(ctx, entry, text).map_err(|error| problem(ctx, error)))?;
+    let bundle = engine::with(|ctx| modules::compile(ctx, entry, text).map_err(|error| problem(ctx, error)))?;
     // SAFETY: all that is kept of compiling is bytes.
     unsafe { snapshot.restore() };
 
     // Run the top level now. Unless it reaches for a clock, a log or the like, no execution has to do it again.
-    let files: Vec<_> = compiled.files.iter().map(|(name, bytecode)| (name.as_str(), bytecode.as_slice())).collect();
-    engine::with(|ctx| match modules::evaluate(ctx, entry, &files) {
-        Err(error) if !engine::halted() => Err(problem(ctx, modules::place_missing_export(ctx, error, &compiled))),
+    engine::with(|ctx| match execute::evaluate(ctx, &bundle) {
+        Err(error) if !engine::halted() => Err(problem(ctx, error)),
         _ => Ok(()),
     })?;
-    let finished = !engine::halted() && !engine::has_unhandled_rejection() && !compiled.imports_late;
+    let finished = !engine::halted() && !engine::has_unhandled_rejection() && !modules::imports_late();
     Ok(match snapshot.changes().filter(|_| finished) {
         Some(patches) => Program::Image(patches).encode(),
-        None => Program::Modules { entry, files }.encode(),
+        None => Program::Modules(&bundle).encode(),
     })
 }
 

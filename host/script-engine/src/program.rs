@@ -10,8 +10,8 @@ pub enum Program<'a> {
     Function { is_expression: bool, origin: Origin, bytecode: &'a [u8] },
     /// The heap after a module and its imports have been evaluated.
     Image(#[serde(borrow)] Vec<Patch<'a>>),
-    /// The bytecode of a module and its imports, by file name, for when there can be no image.
-    Modules { entry: &'a str, files: Vec<(&'a str, &'a [u8])> },
+    /// The bytecode of a module and its imports, for when there can be no image.
+    Modules(&'a [u8]),
 }
 
 /// How columns in a wrapped body differ from those in the user's file. Lines do not.

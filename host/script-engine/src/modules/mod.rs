@@ -11,20 +11,13 @@ use rquickjs::{Ctx, Error, Module, Object, Result, Value, WriteOptions};
 use crate::engine;
 use crate::wasmstep::script::source;
 
-/// A script and all that it imports.
-pub struct Compiled {
-    pub files: Vec<(String, Vec<u8>)>,
-    pub sources: Vec<(String, String)>,
-    /// Whether it calls `import()`, and so needs the bytecode as it runs.
-    pub imports_late: bool,
-}
-
 #[derive(Default)]
 struct State {
     /// While compiling: the entry file's name, and the text of each file read so far.
     entry: Option<String>,
     sources: Vec<(String, String)>,
     bytecode: Vec<(String, Vec<u8>)>,
+    imports_late: bool,
 }
 
 thread_local! {
@@ -48,24 +41,25 @@ pub fn tidy(text: &str) -> String {
     }
 }
 
-pub fn compile(ctx: &Ctx, entry: &str, text: &str) -> Result<Compiled> {
-    STATE.set(State { entry: Some(entry.into()), sources: vec![(entry.into(), text.into())], bytecode: Vec::new() });
+/// Gives a bundle: the bytecode of a script and of all that it imports.
+pub fn compile(ctx: &Ctx, entry: &str, text: &str) -> Result<Vec<u8>> {
+    STATE.set(State { entry: Some(entry.into()), sources: vec![(entry.into(), text.into())], ..State::default() });
     compile_file(ctx, entry)?;
-    let mut imports_late = false;
     let mut next = 0;
     while let Some((name, text)) = STATE.with_borrow(|state| state.sources.get(next).cloned()) {
         next += 1;
         for specifier in engine::call::<Vec<String>>(ctx, "lateImports", (text,))? {
             // It may be in a comment, or behind a `catch`. If not, it fails when it is reached.
             let Ok(found) = locate(&name, &specifier) else { continue };
-            imports_late = true;
+            STATE.with_borrow_mut(|state| state.imports_late = true);
             if STATE.with_borrow(|state| state.bytecode.iter().all(|file| file.0 != found)) {
                 compile_file(ctx, &found)?;
             }
         }
     }
-    let State { sources, bytecode, .. } = STATE.take();
-    Ok(Compiled { files: bytecode, sources, imports_late })
+    let mut files = STATE.with_borrow_mut(|state| std::mem::take(&mut state.bytecode));
+    files.sort_by_key(|file| file.0 == entry);
+    Ok(postcard::to_allocvec(&files).expect("all of it can be encoded"))
 }
 
 fn compile_file<'js>(ctx: &Ctx<'js>, name: &str) -> Result<Module<'js>> {
@@ -76,17 +70,30 @@ fn compile_file<'js>(ctx: &Ctx<'js>, name: &str) -> Result<Module<'js>> {
     Ok(module)
 }
 
-/// Runs the top level of a compiled script, and leaves its exports with the core library.
-pub fn evaluate(ctx: &Ctx, entry: &str, files: &[(&str, &[u8])]) -> Result<()> {
-    STATE.with_borrow_mut(|state| state.bytecode = files.iter().map(|file| (file.0.into(), file.1.into())).collect());
-    let (module, done) = Files.load(ctx, entry, None)?.eval()?;
+/// Takes in what [`compile`] made, and gives the number of stages. It runs none of the script.
+pub fn link(_ctx: &Ctx, bundle: &[u8]) -> Result<usize> {
+    let bytecode = postcard::from_bytes(bundle).expect("not a bundle of this engine");
+    STATE.with_borrow_mut(|state| (state.entry, state.bytecode) = (None, bytecode));
+    Ok(1)
+}
+
+/// The stages, run in order, evaluate the script, and leave its exports with the core library.
+pub fn run_stage(ctx: &Ctx, _index: usize) -> Result<()> {
+    let entry = STATE.with_borrow(|state| state.bytecode.last().expect("no entry").0.clone());
+    let (module, done) = Files.load(ctx, &entry, None)?.eval().map_err(|error| place_missing_export(ctx, error))?;
     engine::settle(ctx, done.into_value())?;
     engine::call(ctx, "adopt", (module.namespace()?, entry))
 }
 
+/// Whether the script may still need what Rust keeps for it, once all stages have run.
+pub fn imports_late() -> bool {
+    STATE.with_borrow(|state| state.imports_late)
+}
+
 /// QuickJS gives no place for the import of a name that is not exported.
-pub fn place_missing_export(ctx: &Ctx, error: Error, compiled: &Compiled) -> Error {
-    let sources: Vec<_> = compiled.sources.iter().map(|(name, text)| vec![name.as_str(), text.as_str()]).collect();
+fn place_missing_export(ctx: &Ctx, error: Error) -> Error {
+    let sources: Vec<_> =
+        STATE.with_borrow(|state| state.sources.iter().cloned().map(<[_; 2]>::from).map(Vec::from).collect());
     let thrown = engine::thrown(ctx, error);
     engine::call(ctx, "placeMissingExport", (thrown, sources)).map_or_else(|error| error, |placed| ctx.throw(placed))
 }
