@@ -1,6 +1,7 @@
 import { readdirSync } from "node:fs";
 import { resolve } from "node:path";
 import { build, type Plugin } from "esbuild";
+import { BUILTINS, nodeExports } from "./node-exports.ts";
 
 export interface Library {
   name: string;
@@ -14,6 +15,24 @@ const standIns: Plugin = {
   name: "stand-ins",
   setup(build) {
     build.onResolve({ filter: /\/computeSourceMap$/ }, () => ({ path: resolve("js/stand-ins/align.ts") }));
+    build.onResolve({ filter: /^abort-controller$/ }, () => ({ path: resolve("js/stand-ins/abort-controller.ts") }));
+  },
+};
+
+/** In any library, one of Node's modules is the engine's one copy of it. */
+const builtins: Plugin = {
+  name: "builtins",
+  setup(build) {
+    // With a slash after it, the name is that of the npm package that imitates the module.
+    build.onResolve({ filter: new RegExp(`^(node:)?(${BUILTINS.join("|")})/?$`) }, ({ path }) => ({
+      path: path.replace(/^node:|\/$/g, ""),
+      namespace: "builtin",
+    }));
+    build.onLoad({ filter: /./, namespace: "builtin" }, ({ path }) => ({
+      contents: `module.exports = host.builtin("${path}");`,
+    }));
+    build.onResolve({ filter: /^node-exports$/ }, ({ path }) => ({ path, namespace: "generated" }));
+    build.onLoad({ filter: /./, namespace: "generated" }, async () => ({ contents: await nodeExports() }));
   },
 };
 
@@ -31,7 +50,7 @@ async function bundle(file: string): Promise<Library> {
     legalComments: "none",
     // These would take the engine's own for native ones, which are built on them.
     define: { "globalThis.TextDecoder": "undefined", "globalThis.TextEncoder": "undefined" },
-    plugins: [standIns],
+    plugins: [standIns, builtins],
     metafile: true,
     write: false,
   });

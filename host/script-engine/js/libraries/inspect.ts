@@ -1,5 +1,5 @@
 import { removeAtomics } from "../stand-ins/atomics.ts";
 
-export { format, inspect } from "node-inspect-extracted";
+export { format, formatWithOptions, inspect, stripVTControlCharacters } from "node-inspect-extracted";
 
 removeAtomics();

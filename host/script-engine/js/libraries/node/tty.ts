@@ -1,0 +1,1 @@
+export default { isatty: (): boolean => false };

@@ -1,0 +1,68 @@
+/** What src/node offers. */
+interface Host {
+  /** What `require` gives for one of Node's modules. Added by builtins.ts. */
+  builtin<Name extends string>(name: Name): Name extends keyof Builtins ? Builtins[Name] : object | undefined;
+  builtinNames: string[];
+
+  /** QuickJS's name for the kind of an object, such as `Map` or `AsyncFunction`. Empty for a primitive. */
+  classOf(value: unknown): string;
+  hasJobs(): boolean;
+
+  toCodeUnits(text: string, width: 1 | 2): Bytes;
+  fromLatin1(bytes: Uint8Array, mask: number): string;
+  fromUtf16(bytes: Uint8Array): string;
+  compareBytes(a: Uint8Array, b: Uint8Array): -1 | 0 | 1;
+  findBytes(haystack: Uint8Array, needle: Uint8Array, backwards: boolean): number | undefined;
+
+  /** The store of each `AsyncLocalStorage`. Until it is first set, promises do no work for it. */
+  context(): ReadonlyMap<object, unknown> | undefined;
+  setContext(context: ReadonlyMap<object, unknown>): void;
+  bindContext<Callback>(callback: Callback): Callback;
+
+  deflater(windowBits: number, level: number, memLevel: number, strategy: number): ZlibStream;
+  inflater(windowBits: number): ZlibStream;
+  zlibDictionary(stream: ZlibStream, dictionary: Uint8Array): boolean;
+  zlibStep(stream: ZlibStream, input: Uint8Array, flush: number, size: number): [Bytes, read: number, status: number];
+  crc32(data: Uint8Array, start: number): number;
+}
+
+type ZlibStream = { readonly native: unique symbol };
+type Callable = (this: unknown, ...args: unknown[]) => unknown;
+
+interface Builtins {
+  async_hooks: typeof import("node:async_hooks");
+  events: typeof import("node:events");
+  stream: typeof import("node:stream");
+  string_decoder: typeof import("node:string_decoder");
+  "timers/promises": typeof import("node:timers/promises");
+  util: typeof import("node:util");
+}
+
+interface Libraries {
+  buffer: typeof import("../libraries/buffer.ts");
+  compression: typeof import("../libraries/compression.ts");
+  "node/assert": typeof import("../libraries/node/assert.ts");
+}
+
+/** Made by tools/node-exports.ts. */
+declare module "node-exports" {
+  export const implemented: string[];
+  export const outlines: Record<string, string>;
+}
+
+// Packages that have no types, or that a path keeps apart from the module of the same name.
+declare module "events/events.js" {
+  export { EventEmitter as default } from "node:events";
+}
+declare module "assert/build/assert.js" {
+  export { default } from "node:assert";
+}
+declare module "assert/build/internal/util/comparisons.js" {
+  export function isDeepStrictEqual(a: unknown, b: unknown): boolean;
+}
+declare module "readable-stream/lib/stream.js" {
+  export { default } from "node:stream";
+}
+declare module "path-browserify" {
+  export { posix as default } from "node:path";
+}
