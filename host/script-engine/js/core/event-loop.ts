@@ -24,7 +24,7 @@ const waiting = new Map<number, [WireRequest, OnReply]>();
 let lastId = 0;
 
 function schedule(id: number, delay: unknown, run: () => void): void {
-  const due = host.now() + Math.min(Math.max(Number(delay) || 0, 0), MAX_DELAY);
+  const due = host.now() + Math.min(Math.max(Number(delay) || 0, -1), MAX_DELAY);
   let [low, high] = [head, queue.length];
   while (low < high) {
     const middle = (low + high) >> 1;

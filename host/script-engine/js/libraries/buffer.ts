@@ -50,7 +50,11 @@ function from(value: unknown, encodingOrOffset?: unknown, length?: number): Inst
     const text = like[Symbol.toPrimitive]?.("string");
     if (typeof text === "string") return from(text, encodingOrOffset);
   }
-  const error = invalidType("", "of type string or an instance of Buffer, ArrayBuffer, or Array or an Array-like Object", value);
+  const error = invalidType(
+    "",
+    "of type string or an instance of Buffer, ArrayBuffer, or Array or an Array-like Object",
+    value,
+  );
   throw Object.assign(error, { message: error.message.replace('""', "first") });
 }
 
@@ -104,7 +108,8 @@ function byteLength(value: unknown, name?: string): number {
   const encoding = (name && findEncoding(name)) || UTF8;
   // As in Node, these two are counted as if they were well-formed.
   if (encoding.name === "hex") return value.length >>> 1;
-  if (encoding.name.startsWith("base64")) return ((value.length - value.slice(-2).replace(/^[^=]*|=[^=]/, "").length) * 3) >>> 2;
+  if (encoding.name.startsWith("base64"))
+    return ((value.length - value.slice(-2).replace(/^[^=]*|=[^=]/, "").length) * 3) >>> 2;
   return encoding.encode(value).length;
 }
 
@@ -138,7 +143,8 @@ function search(buffer: Instance, value: unknown, offset: unknown, name: unknown
   const needle = typeof value === "string" ? encodingOf(name).encode(value) : value;
   if (start < 0) start += buffer.length;
   if (needle.length === 0) return Math.min(Math.max(start, 0), buffer.length);
-  if (backwards) return start < 0 ? -1 : (host.findBytes(buffer.subarray(0, start + needle.length), needle, true) ?? -1);
+  if (backwards)
+    return start < 0 ? -1 : (host.findBytes(buffer.subarray(0, start + needle.length), needle, true) ?? -1);
   start = Math.max(start, 0);
   const found = host.findBytes(buffer.subarray(start), needle, false);
   return found === undefined ? -1 : start + found;
@@ -166,7 +172,9 @@ function indexOf(name: string, value: unknown, most = Number.POSITIVE_INFINITY):
 
 function inspect(this: Instance): string {
   const more = this.length - SHOWN;
-  const digits = this.subarray(0, SHOWN).toHex().replace(/..(?!$)/g, "$& ");
+  const digits = this.subarray(0, SHOWN)
+    .toHex()
+    .replace(/..(?!$)/g, "$& ");
   return `<Buffer ${digits}${more > 0 ? ` ... ${more} more byte${more > 1 ? "s" : ""}` : ""}>`;
 }
 
@@ -195,10 +203,17 @@ const methods: ThisType<Instance> & Record<string | symbol, unknown> = {
   fill(filler: unknown, ...rest: unknown[]) {
     const encoding = rest.find((value) => typeof value === "string");
     const [start = 0, end = this.length] = rest.map((value) => (value === encoding ? undefined : value));
-    return fill(this, filler, checkInteger("offset", start, 0, MAX_LENGTH), checkInteger("end", end, 0, this.length), encoding);
+    return fill(
+      this,
+      filler,
+      checkInteger("offset", start, 0, MAX_LENGTH),
+      checkInteger("end", end, 0, this.length),
+      encoding,
+    );
   },
   copy(target: unknown, targetStart = 0, sourceStart = 0, sourceEnd?: number) {
-    const bytes = ArrayBuffer.isView(target) && !(target instanceof Uint8Array) ? bytesOf(target) : checkBytes("target", target);
+    const bytes =
+      ArrayBuffer.isView(target) && !(target instanceof Uint8Array) ? bytesOf(target) : checkBytes("target", target);
     const at = indexOf("targetStart", targetStart);
     const start = indexOf("sourceStart", sourceStart, this.length);
     const end = sourceEnd === undefined ? this.length : Math.min(indexOf("sourceEnd", sourceEnd), this.length);
@@ -212,7 +227,10 @@ const methods: ThisType<Instance> & Record<string | symbol, unknown> = {
   },
   compare(target: unknown, targetStart = 0, targetEnd?: number, sourceStart = 0, sourceEnd?: number) {
     const part = (bytes: Uint8Array, side: string, start: number, end = bytes.length): Uint8Array =>
-      bytes.subarray(checkInteger(`${side}Start`, start, 0, MAX_LENGTH), checkInteger(`${side}End`, end, 0, bytes.length));
+      bytes.subarray(
+        checkInteger(`${side}Start`, start, 0, MAX_LENGTH),
+        checkInteger(`${side}End`, end, 0, bytes.length),
+      );
     const other = part(checkBytes("target", target), "target", targetStart, targetEnd);
     return host.compareBytes(part(this, "source", sourceStart, sourceEnd), other);
   },

@@ -23,7 +23,8 @@ function transformer(compresses: boolean, name: unknown): Transformer<Binary, By
   }
   return {
     // The standard takes only bytes, but Node takes text too.
-    transform: (chunk, controller) => run(typeof chunk === "string" ? Buffer.from(chunk) : bytesOf(chunk), NO_FLUSH, controller),
+    transform: (chunk, controller) =>
+      run(typeof chunk === "string" ? Buffer.from(chunk) : bytesOf(chunk), NO_FLUSH, controller),
     flush: (controller) => run(new Uint8Array(), FINISH, controller),
   };
 }

@@ -31,9 +31,13 @@ const zlibError = (message: string, errno: number): Error =>
 /** Gives a function that makes streams, so that bad options throw at once. */
 function opener(compresses: boolean, format: Format, options: CodecOptions): () => ZlibStream {
   const option = (name: keyof CodecOptions, least: number, most: number, usual: number): number =>
-    options[name] === undefined || Number.isNaN(options[name]) ? usual : checkInteger(`options.${name}`, options[name], least, most);
+    options[name] === undefined || Number.isNaN(options[name])
+      ? usual
+      : checkInteger(`options.${name}`, options[name], least, most);
   const followsHeader = !compresses && format !== "raw" && !options.windowBits;
-  const bits = followsHeader ? 15 : Math.max(option("windowBits", compresses && format === "gzip" ? 9 : 8, 15, 15), compresses ? 9 : 8);
+  const bits = followsHeader
+    ? 15
+    : Math.max(option("windowBits", compresses && format === "gzip" ? 9 : 8, 15, 15), compresses ? 9 : 8);
   const windowBits = { zlib: bits, raw: -bits, gzip: bits + 16, any: bits + 32 }[format];
   const tuning = [option("level", -1, 9, -1), option("memLevel", 1, 9, 8), option("strategy", 0, 4, 0)] as const;
   return () => (compresses ? host.deflater(windowBits, ...tuning) : host.inflater(windowBits));
@@ -65,7 +69,8 @@ export class Codec {
   reset(): void {
     this.#stream = this.#open();
     this.#hasEnded = false;
-    if (this.#dictionary && (this.compresses || this.format === "raw")) host.zlibDictionary(this.#stream, this.#dictionary);
+    if (this.#dictionary && (this.compresses || this.format === "raw"))
+      host.zlibDictionary(this.#stream, this.#dictionary);
   }
 
   /** Gives the output piece by piece, as a little input may stand for more than fits in memory. */

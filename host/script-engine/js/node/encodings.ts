@@ -35,7 +35,11 @@ export const ENCODINGS: Encoding[] = [
   { name: "latin1", encode: lowBytes, decode: (bytes) => host.fromLatin1(bytes, 0xff) },
   { name: "ascii", encode: lowBytes, decode: (bytes) => host.fromLatin1(bytes, 0x7f) },
   { name: "base64", encode: fromBase64, decode: (bytes) => bytes.toBase64() },
-  { name: "base64url", encode: fromBase64, decode: (bytes) => bytes.toBase64({ alphabet: "base64url", omitPadding: true }) },
+  {
+    name: "base64url",
+    encode: fromBase64,
+    decode: (bytes) => bytes.toBase64({ alphabet: "base64url", omitPadding: true }),
+  },
   { name: "hex", encode: fromHex, decode: (bytes) => bytes.toHex() },
 ];
 

@@ -66,3 +66,12 @@ declare module "readable-stream/lib/stream.js" {
 declare module "path-browserify" {
   export { posix as default } from "node:path";
 }
+declare module "unenv/node/punycode" {
+  export { default } from "node:punycode";
+}
+declare module "unenv/node/querystring" {
+  export { default } from "node:querystring";
+}
+declare module "unenv/node/url" {
+  export { default } from "node:url";
+}

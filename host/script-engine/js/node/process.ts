@@ -4,6 +4,7 @@
  */
 import { env } from "./env.ts";
 import { missing } from "./errors.ts";
+import { withLazy } from "./lazy.ts";
 import { nextTick } from "./ticks.ts";
 
 const EMITTER_METHODS =
@@ -63,7 +64,6 @@ export const process: object = {
   execArgv: [],
   execPath: "",
   exitCode: undefined,
-  env,
   stdout: log(1),
   stderr: log(2),
   cwd: (): string => "/",
@@ -74,3 +74,6 @@ export const process: object = {
   hrtime,
   nextTick,
 };
+
+// Behind a getter, the variables are not listed by what walks the globals before the snapshot.
+withLazy(process, { env: () => env });

@@ -25,8 +25,12 @@ class Timeout {
     this.#run = () => {
       if (repeats) this.refresh();
       else numbered.delete(this.#number);
-      bound.apply(this, args);
-      runTicks();
+      try {
+        bound.apply(this, args);
+        runTicks();
+      } catch (error) {
+        host.uncaught(error);
+      }
     };
     this.#id = loop.setTimeout(this.#run, delay);
   }

@@ -14,7 +14,10 @@ function readingFrom(source: ReadableStream): ReadableOptions {
       );
     },
     destroy(error, done) {
-      reader.cancel(error).catch(ignore).then(() => done(error));
+      reader
+        .cancel(error)
+        .catch(ignore)
+        .then(() => done(error));
     },
   };
 }
@@ -52,7 +55,10 @@ export function addWebAdapters(Stream: typeof NodeStream): void {
       source.destroy(reason);
     };
     const size = (chunk: Uint8Array): number => (isObjects ? 1 : chunk.length);
-    return new ReadableStream({ start, pull: () => void source.resume(), cancel }, options?.strategy ?? { highWaterMark, size });
+    return new ReadableStream(
+      { start, pull: () => void source.resume(), cancel },
+      options?.strategy ?? { highWaterMark, size },
+    );
   }
 
   function writableToWeb(sink: Writable): WritableStream {
@@ -84,11 +90,13 @@ export function addWebAdapters(Stream: typeof NodeStream): void {
   }
 
   Object.assign(Stream.Readable, {
-    fromWeb: (source: ReadableStream, options?: ReadableOptions) => new Stream.Readable({ ...options, ...readingFrom(source) }),
+    fromWeb: (source: ReadableStream, options?: ReadableOptions) =>
+      new Stream.Readable({ ...options, ...readingFrom(source) }),
     toWeb: readableToWeb,
   });
   Object.assign(Stream.Writable, {
-    fromWeb: (sink: WritableStream, options?: WritableOptions) => new Stream.Writable({ ...options, ...writingTo(sink) }),
+    fromWeb: (sink: WritableStream, options?: WritableOptions) =>
+      new Stream.Writable({ ...options, ...writingTo(sink) }),
     toWeb: writableToWeb,
   });
   Object.assign(Stream.Duplex, {

@@ -41,7 +41,8 @@ fn set(ctx: Ctx, context: Value) {
     let raw = ctx.as_raw().as_ptr();
     // SAFETY: there is one thread, and `CURRENT` gives up one reference for another.
     unsafe {
-        (then_hook, enqueue_hook) = (Some(then_in_context), Some(enqueue_in_context));
+        then_hook = Some(then_in_context);
+        enqueue_hook = Some(enqueue_in_context);
         qjs::JS_FreeValue(raw, CURRENT.replace(qjs::JS_DupValue(raw, context.as_raw())));
     }
 }

@@ -61,7 +61,10 @@ const EVENTS = ["start", "end", "asyncStart", "asyncEnd", "error"] as const;
 type Events<Value> = Record<(typeof EVENTS)[number], Value>;
 
 function tracingChannel(name: string | Events<Channel>): object {
-  const pairs = EVENTS.map((event) => [event, typeof name === "string" ? channel(`tracing:${name}:${event}`) : name[event]]);
+  const pairs = EVENTS.map((event) => [
+    event,
+    typeof name === "string" ? channel(`tracing:${name}:${event}`) : name[event],
+  ]);
   const all: Events<Channel> = Object.fromEntries(pairs);
 
   function fail(trace: Trace, error: unknown): never {

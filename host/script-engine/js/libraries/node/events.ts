@@ -15,7 +15,7 @@ const { prototype } = EventEmitter;
 const { emit, listenerCount } = prototype;
 const init: Callable = Reflect.get(EventEmitter, "init");
 
-prototype.emit = function (name, ...args) {
+prototype.emit = function (name: string | symbol, ...args: unknown[]) {
   if (name === "error") {
     emit.call(this, errorMonitor, ...args);
     if (!(args[0] instanceof Error) && this.listenerCount(name) === 0) {
@@ -77,7 +77,13 @@ function once(source: Source, name: string, options: Options = {}): Promise<unkn
       for (const stop of stops) stop();
       how(outcome as never);
     };
-    const stops = watch(source, name, options, (...args) => settle(resolve, args), (error) => settle(reject, error));
+    const stops = watch(
+      source,
+      name,
+      options,
+      (...args) => settle(resolve, args),
+      (error) => settle(reject, error),
+    );
   });
 }
 

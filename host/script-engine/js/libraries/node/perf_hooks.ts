@@ -1,3 +1,6 @@
 import { withGlobals } from "../../node/lazy.ts";
 
-export default withGlobals({}, Object.getOwnPropertyNames(globalThis).filter((name) => /^performance/i.test(name)));
+export default withGlobals(
+  {},
+  Object.getOwnPropertyNames(globalThis).filter((name) => /^performance/i.test(name)),
+);

@@ -20,11 +20,16 @@ function promisify(original: unknown): Callable {
   if (custom) return custom;
   function promisified(this: unknown, ...args: unknown[]): Promise<unknown> {
     return new Promise((resolve, reject) => {
-      (original as Callable).call(this, ...args, (error: unknown, value: unknown) => (error ? reject(error) : resolve(value)));
+      (original as Callable).call(this, ...args, (error: unknown, value: unknown) =>
+        error ? reject(error) : resolve(value),
+      );
     });
   }
   const { prototype, ...properties } = Object.getOwnPropertyDescriptors(original);
-  return Object.defineProperties(promisified, { ...properties, [promisify.custom]: { value: promisified, configurable: true } });
+  return Object.defineProperties(promisified, {
+    ...properties,
+    [promisify.custom]: { value: promisified, configurable: true },
+  });
 }
 promisify.custom = Symbol.for("nodejs.util.promisify.custom");
 

@@ -132,7 +132,8 @@ for (const [name, compresses, format] of KINDS) {
   const verb = name[0].toLowerCase() + name.slice(1);
   zlib[name] = Object.defineProperty(Stream, "name", { value: name });
   zlib[`create${name}`] = (options?: Options): Zlib => new Stream(options);
-  zlib[`${verb}Sync`] = (data: unknown, options?: Options): Buffer => convert(codec(options), inputOf(data), options ?? undefined);
+  zlib[`${verb}Sync`] = (data: unknown, options?: Options): Buffer =>
+    convert(codec(options), inputOf(data), options ?? undefined);
   zlib[verb] = (data: unknown, ...rest: unknown[]): void => {
     const [options, done] = typeof rest[0] === "function" ? [{}, rest[0]] : [(rest[0] ?? {}) as Options, rest[1]];
     checkFunction("callback", done);
