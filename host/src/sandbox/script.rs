@@ -10,10 +10,12 @@ use super::call::Prepare;
 use super::code::{Key, Owner};
 use super::guest::Guest;
 use super::guest::bindings::{self, Form, Problem};
-use super::{Shared, Trouble};
+use super::{Shared, Trouble, blocking};
 use crate::admission::Flow;
 use crate::workflow::plan::Code;
-use crate::workflow::toolchain::{BuildError, Built, Place, ReadImport, Script, ScriptForm};
+use crate::workflow::toolchain::{
+    BuildError, Built, Imports, Place, ReadImport, Request, Scope, Script, ScriptForm, Target,
+};
 use crate::{Digest, Json};
 
 pub(super) const ENGINE_NAME: &str = "the script engine";
@@ -27,15 +29,66 @@ pub(super) fn built_in_engine() -> (Digest, Bytes) {
 
 #[derive(Serialize, Deserialize)]
 struct Prepared {
-    /// Each file that the engine asked for, with the digest of its text if there was one.
-    imports: Vec<(String, Option<Digest>)>,
+    /// It is current for as long as the same questions get these answers.
+    answers: Vec<Answer>,
     program: Vec<u8>,
     description: Option<Json>,
 }
 
+/// A question of the engine about a script's imports, and what it was told.
+#[derive(Serialize, Deserialize)]
+enum Answer {
+    Resolved { importer: String, specifier: String, request: Request, target: Result<Target, String> },
+    Read { name: String, digest: Option<Digest> },
+    Scope { name: String, scope: Scope },
+}
+
+impl Answer {
+    /// Asking again also counts the files among those of the workflow.
+    fn holds(&self, imports: &dyn Imports) -> bool {
+        match self {
+            Self::Resolved { importer, specifier, request, target } => {
+                imports.resolve(importer, specifier, *request) == *target
+            }
+            Self::Read { name, digest } => digest_of(&imports.read(name)) == *digest,
+            Self::Scope { name, scope } => imports.scope(name) == *scope,
+        }
+    }
+}
+
+/// Notes the answers that it passes on.
+struct Recorder {
+    imports: ReadImport,
+    answers: Mutex<Vec<Answer>>,
+}
+
+impl Imports for Recorder {
+    fn resolve(&self, importer: &str, specifier: &str, request: Request) -> Result<Target, String> {
+        let target = self.imports.resolve(importer, specifier, request);
+        let (importer, specifier) = (importer.into(), specifier.into());
+        self.answers.lock().push(Answer::Resolved { importer, specifier, request, target: target.clone() });
+        target
+    }
+
+    fn read(&self, name: &str) -> Result<String, String> {
+        let text = self.imports.read(name);
+        self.answers.lock().push(Answer::Read { name: name.into(), digest: digest_of(&text) });
+        text
+    }
+
+    fn scope(&self, name: &str) -> Scope {
+        let scope = self.imports.scope(name);
+        self.answers.lock().push(Answer::Scope { name: name.into(), scope });
+        scope
+    }
+}
+
 impl Prepared {
-    fn is_current(&self, read: &ReadImport) -> bool {
-        self.imports.iter().all(|(path, digest)| digest_of(&read(path)) == *digest)
+    async fn if_current(self, imports: ReadImport) -> Option<Self> {
+        if self.answers.is_empty() {
+            return Some(self);
+        }
+        blocking(move || self.answers.iter().all(|answer| answer.holds(&*imports)).then_some(self)).await.ok()?
     }
 }
 
@@ -54,9 +107,13 @@ impl Shared {
         let Place { file, line, column } = &script.start;
         let key = Key::new("script", &(engine, script.form as u8, &script.text, file, line, column)).owned_by(owner);
         let cache = &self.library.cache;
-        let Prepared { program, description, .. } = match cache.read::<Prepared>(key) {
-            Some(prepared) if prepared.is_current(&script.read) => prepared,
-            _ => {
+        let cached = match cache.read::<Prepared>(key) {
+            Some(prepared) => prepared.if_current(script.read.clone()).await,
+            None => None,
+        };
+        let Prepared { program, description, .. } = match cached {
+            Some(prepared) => prepared,
+            None => {
                 let prepared = self.prepare(script, flow).await?;
                 cache.write(key, &prepared).await;
                 prepared
@@ -72,13 +129,8 @@ impl Shared {
         let (digest, wasm) = built_in_engine();
         let engine = self.component(digest, &wasm, ENGINE_NAME, flow).await?;
 
-        let imports = Arc::new(Mutex::new(Vec::new()));
-        let asked = imports.clone();
-        let guest = Guest::for_preparing(Arc::new(move |path| {
-            let file = read(path);
-            asked.lock().push((path.to_owned(), digest_of(&file)));
-            file
-        }));
+        let recorder = Arc::new(Recorder { imports: read, answers: Mutex::default() });
+        let guest = Guest::for_preparing(recorder.clone());
         let call = Prepare { form: form.into(), text, start: bindings::Place { file, line, column } };
         let program = Bytes::from(self.ask(&engine, guest, call, "being loaded", flow).await??);
 
@@ -87,7 +139,7 @@ impl Shared {
             let program = self.library.program(Digest::of(&program), &program).await.map_err(Trouble::Host)?;
             description = Some(self.describe(&engine, Guest::for_describing(Some(program)), flow).await?);
         }
-        Ok(Prepared { imports: std::mem::take(&mut imports.lock()), program: program.into(), description })
+        Ok(Prepared { answers: std::mem::take(&mut recorder.answers.lock()), program: program.into(), description })
     }
 }
 

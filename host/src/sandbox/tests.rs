@@ -1,6 +1,5 @@
 //! The sandbox on its own, with real components.
 
-use std::collections::HashMap;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
@@ -80,8 +79,9 @@ async fn guest(sandbox: &Sandbox, name: &str) -> Result<Built, BuildError> {
 }
 
 pub(super) async fn script(form: ScriptForm, text: &str, files: &[(&str, &str)]) -> Result<Built, BuildError> {
-    let files: HashMap<_, _> = files.iter().map(|(path, text)| (path.to_string(), text.to_string())).collect();
-    let read = Arc::new(move |path: &str| files.get(path).cloned().ok_or("no such file".into()));
+    let add = |source: crate::Source, (name, text): &(&str, &str)| source.with_file(name, text.to_string());
+    let source = files.iter().fold(crate::Source::memory("step.js", text.to_owned()), add);
+    let read = Arc::new(crate::workflow::imports::Resolver::over(&source));
     let start = Place { file: "step.js".into(), line: 1, column: 1 };
     SANDBOX.script(Script { form, text: text.into(), start, read }).await
 }

@@ -20,7 +20,7 @@ use crate::sandbox::{Blobs, Owner, Sandbox, blocking};
 use crate::store::{Change, Store, damaged, decode, encode, read_row};
 use crate::workflow::plan::{Code, Plan};
 use crate::workflow::schema::SchemaCache;
-use crate::workflow::toolchain::{BuildError, Built, Place, Script, ScriptForm, Toolchain};
+use crate::workflow::toolchain::{BuildError, Built, NoImports, Place, Script, ScriptForm, Toolchain};
 use crate::workflow::units::{printable, quoted};
 use crate::workflow::{Described, fit_plugin, plain_text};
 use crate::{Digest, Error, ErrorCode, Json, Millis, Result};
@@ -234,7 +234,7 @@ async fn build(sandbox: &Sandbox, name: &str, Plugin { kind, bytes }: Plugin) ->
             let not_text = || unusable("the script is not UTF-8 text; save it as UTF-8, or upload it as a component");
             let text = plain_text(&bytes).ok_or_else(not_text)?;
             let file = format!("{name}.{}", if kind == PluginKind::TypeScript { "ts" } else { "js" });
-            let read = Arc::new(|_: &str| Err("a plugin can import nothing; bundle it into one file".to_owned()));
+            let read = Arc::new(NoImports("a plugin can import nothing but `node:` modules; bundle it into one file"));
             let start = Place { file, line: 1, column: 1 };
             sandbox.script(Script { form: ScriptForm::Module, text, start, read }).await
         }

@@ -3,6 +3,7 @@
 pub(crate) mod access;
 mod chain;
 pub(crate) mod described;
+pub(crate) mod imports;
 mod load;
 #[cfg(feature = "oci")]
 mod oci;

@@ -1,6 +1,7 @@
 //! Where a workflow's files come from: the disk, or a closed set in memory.
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -15,10 +16,12 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 const MAX_TEXT_MIB: u64 = 16;
 /// The largest component, in MiB.
 const MAX_BINARY_MIB: u64 = 128;
+/// The longest target of a link, in bytes.
+const MAX_LINK: usize = 512;
 
 /// A workflow file, and the place where the files that it names are found.
 ///
-/// A source in memory is serializable, as `{"entry", "files": {name: base64}, "base"}`.
+/// A source in memory is serializable, as `{"entry", "files": {name: base64}, "links", "base"}`.
 ///
 /// ```
 /// let source = wasmstep::Source::memory("hello.yaml", "{id: hello, steps: [{id: greet, run: ./greet.js}]}")
@@ -34,6 +37,9 @@ pub struct Source {
     /// The bytes of each file in base64, by its path from the workflow file's folder.
     #[schemars(with = "BTreeMap<String, String>")]
     files: Contents,
+    /// The folders in `node_modules` that are symbolic links, each with the folder that it stands for.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    links: BTreeMap<String, String>,
     /// The absolute folder against which a relative `allow.files` host is read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     base: Option<PathBuf>,
@@ -55,13 +61,13 @@ impl Source {
             _ => (Path::new(""), path.as_os_str()),
         };
         let files = Contents { held: BTreeMap::new(), disk: Some(folder.into()) };
-        Self { entry: entry.to_string_lossy().into(), files, base: None }
+        Self { entry: entry.to_string_lossy().into(), files, links: BTreeMap::new(), base: None }
     }
 
     /// A YAML or JSON file in memory. It can name only the files that [`Source::with_file`] adds.
     pub fn memory(name: impl AsRef<str>, bytes: impl Into<Bytes>) -> Self {
         let files = Contents { held: BTreeMap::new(), disk: None };
-        Self { entry: name.as_ref().into(), files, base: None }.with_file(name, bytes)
+        Self { entry: name.as_ref().into(), files, links: BTreeMap::new(), base: None }.with_file(name, bytes)
     }
 
     /// Adds a step, an import or a nested workflow.
@@ -128,6 +134,13 @@ pub(super) fn resolve(from: &str, path: &str) -> String {
     format!("{}{}", if whole.starts_with('/') { "/" } else { "" }, parts.join("/"))
 }
 
+/// The way from one absolute path to another.
+pub(super) fn relative(from: &Path, to: &Path) -> String {
+    let shared = from.iter().zip(to).take_while(|(ours, theirs)| ours == theirs).count();
+    let up = from.iter().skip(shared).map(|_| Cow::Borrowed(".."));
+    up.chain(to.iter().skip(shared).map(|part| part.to_string_lossy())).collect::<Vec<_>>().join("/")
+}
+
 /// Goes by the name alone.
 pub(crate) fn is_workflow_file(name: &str) -> bool {
     name.rsplit_once('.').is_some_and(|(_, extension)| matches!(&*extension.to_lowercase(), "yaml" | "yml" | "json"))
@@ -136,10 +149,20 @@ pub(crate) fn is_workflow_file(name: &str) -> bool {
 /// A file's place in the order in which a load read them.
 pub(super) type FileId = u32;
 
+#[derive(PartialEq)]
+pub(super) enum Entry {
+    File,
+    Folder,
+}
+
 /// The files of one load. Each is read once, so a file that is being saved cannot be seen in two states.
 pub(super) struct Files {
     source: Source,
     read: Mutex<IndexMap<String, Bytes>>,
+    /// What imports led to. Of a file that is never read, only the name matters.
+    reached: Mutex<BTreeSet<String>>,
+    /// Each package's folder that was looked at, and where it leads if it is a link.
+    links: Mutex<BTreeMap<String, Option<String>>>,
 }
 
 impl Files {
@@ -149,7 +172,7 @@ impl Files {
         if let (None, Some(folder)) = (&source.base, &source.files.disk) {
             source.base = Path::new(".").join(folder).canonicalize().ok();
         }
-        Self { source, read: Mutex::default() }
+        Self { source, read: Mutex::default(), reached: Mutex::default(), links: Mutex::default() }
     }
 
     pub(super) fn entry(&self) -> &str {
@@ -178,6 +201,57 @@ impl Files {
         let (id, bytes) = self.open(name, MAX_TEXT_MIB)?;
         let not_text = || format!("`{}` is not UTF-8 text; save it as UTF-8", self.shown(name));
         Ok((id, plain_text(&bytes).ok_or_else(not_text)?))
+    }
+
+    /// As [`Self::text`], but takes any bytes.
+    pub(super) fn any_text(&self, name: &str) -> Result<String, String> {
+        let (_, bytes) = self.open(name, MAX_TEXT_MIB)?;
+        Ok(without_marks(&String::from_utf8_lossy(&bytes)))
+    }
+
+    pub(super) fn entry_at(&self, name: &str) -> Option<Entry> {
+        let Source { files: Contents { held, disk }, links, .. } = &self.source;
+        let inside = format!("{}/", name.trim_end_matches('/'));
+        let next =
+            [held.range(inside.clone()..).next().map(|it| it.0), links.range(inside.clone()..).next().map(|it| it.0)];
+        let is_above = name.split('/').all(|part| matches!(part, "" | ".."));
+        if held.contains_key(name) {
+            return Some(Entry::File);
+        }
+        if is_above || next.into_iter().flatten().any(|next| next.starts_with(&inside)) {
+            return Some(Entry::Folder);
+        }
+        let about = disk.as_ref()?.join(name).metadata().ok()?;
+        Some(if about.is_dir() { Entry::Folder } else { Entry::File })
+    }
+
+    /// The one name of a file that an import led to.
+    pub(super) fn reach(&self, name: &str) -> String {
+        let name = self.follow_links(name);
+        self.reached.lock().insert(name.clone());
+        name
+    }
+
+    /// Follows the links that stand for packages, as pnpm and workspaces make them, since a package finds its own
+    /// dependencies from where it really is. Any other link is taken for what it points to.
+    pub(super) fn follow_links(&self, name: &str) -> String {
+        let mut real = String::new();
+        for part in name.split_inclusive('/') {
+            real.push_str(part);
+            let folder = real.trim_end_matches('/');
+            if let Some(target) = is_package_folder(folder).then(|| self.link(folder)).flatten() {
+                real = if target.is_empty() { target } else { format!("{target}/") };
+            }
+        }
+        resolve("", &real)
+    }
+
+    fn link(&self, name: &str) -> Option<String> {
+        let find = |name: &String| match &self.source.files.disk {
+            Some(folder) => link_on_disk(&Path::new(".").join(folder), name),
+            None => self.source.links.get(name).filter(|target| target.len() <= MAX_LINK).cloned(),
+        };
+        self.links.lock().entry(name.into()).or_insert_with_key(find).clone()
     }
 
     fn open(&self, name: &str, max_mib: u64) -> Result<(FileId, Bytes), String> {
@@ -224,18 +298,42 @@ impl Files {
 
     /// Exactly the files that were read, as a source in memory, and where on disk they were.
     pub(super) fn bundle(&self) -> (Source, Vec<PathBuf>) {
-        let Source { entry, files, base } = &self.source;
-        let held: BTreeMap<_, _> = self.read.lock().clone().into_iter().collect();
+        let Source { entry, files, base, .. } = &self.source;
+        let mut held: BTreeMap<_, _> = self.read.lock().clone().into_iter().collect();
         let from_disk = held.keys().filter(|name| !files.held.contains_key(*name) && !name.contains("://"));
         let paths = from_disk.filter_map(|name| self.folder(name).ok()).collect();
-        (Source { entry: entry.clone(), files: Contents { held, disk: None }, base: base.clone() }, paths)
+        for name in self.reached.lock().iter() {
+            held.entry(name.clone()).or_default();
+        }
+        let links = self.links.lock().iter().filter_map(|(name, to)| Some((name.clone(), to.clone()?))).collect();
+        (Source { entry: entry.clone(), files: Contents { held, disk: None }, links, base: base.clone() }, paths)
     }
 }
 
 /// The text of a UTF-8 file, without a byte order mark, and with line feeds alone.
 pub(crate) fn plain_text(bytes: &[u8]) -> Option<String> {
-    let text = str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'))?.trim_start_matches('\u{feff}');
-    Some(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into() })
+    str::from_utf8(bytes).ok().filter(|text| !text.contains('\0')).map(without_marks)
+}
+
+fn without_marks(text: &str) -> String {
+    let text = text.trim_start_matches('\u{feff}');
+    if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into() }
+}
+
+fn is_package_folder(name: &str) -> bool {
+    let mut above = name.rsplit('/').skip(1);
+    match above.next() {
+        Some(scope) if scope.starts_with('@') => above.next() == Some("node_modules"),
+        parent => parent == Some("node_modules"),
+    }
+}
+
+/// The name of the folder that a link stands for. It is as the link spells it, where that is the true one.
+fn link_on_disk(folder: &Path, name: &str) -> Option<String> {
+    let spelled = resolve(name, folder.join(name).read_link().ok()?.to_str()?);
+    let (real, path) = (folder.join(name).canonicalize().ok()?, folder.join(&spelled));
+    let is_true = !spelled.starts_with('/') && !path.is_symlink() && path.canonicalize().is_ok_and(|it| it == real);
+    Some(if is_true { spelled } else { relative(&folder.canonicalize().ok()?, &real) })
 }
 
 fn read_at_most(path: &Path, limit: u64) -> Result<Bytes, String> {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 
 use super::plan::Code;
 use crate::{Digest, Json};
@@ -42,8 +43,50 @@ pub(crate) struct Script {
     pub(crate) read: ReadImport,
 }
 
-/// Reads a file that a script imports, by its path from the script's folder, or says why not.
-pub(crate) type ReadImport = Arc<dyn Fn(&str) -> Result<String, String> + Send + Sync>;
+pub(crate) type ReadImport = Arc<dyn Imports>;
+
+/// What a script may import. `script.wit` describes these.
+pub(crate) trait Imports: Send + Sync {
+    fn resolve(&self, importer: &str, specifier: &str, request: Request) -> Result<Target, String>;
+    fn read(&self, name: &str) -> Result<String, String>;
+    fn scope(&self, name: &str) -> Scope;
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) enum Request {
+    Import,
+    Require,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Target {
+    File(String),
+    Builtin(String),
+    Empty,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Scope {
+    pub(crate) is_module: bool,
+    pub(crate) has_side_effects: bool,
+}
+
+/// Refuses every file, for this reason.
+pub(crate) struct NoImports(pub(crate) &'static str);
+
+impl Imports for NoImports {
+    fn resolve(&self, _: &str, _: &str, _: Request) -> Result<Target, String> {
+        Err(self.0.into())
+    }
+
+    fn read(&self, _: &str) -> Result<String, String> {
+        Err(self.0.into())
+    }
+
+    fn scope(&self, _: &str) -> Scope {
+        Scope { is_module: true, has_side_effects: true }
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum ScriptForm {

@@ -1,35 +1,32 @@
-//! Finds, compiles and loads the files that a script imports.
-//!
-//! A module's name is its path as the user knows it, since that is what errors show.
+//! The files that a script imports: [`compile`] gathers them into a bundle, which [`link`] and [`run_stage`] evaluate.
 
-use std::cell::RefCell;
+mod bundle;
+mod calls;
+mod file;
+mod graph;
+mod load;
+mod order;
+mod outline;
 
-use relative_path::RelativePath;
+use std::cell::{Cell, RefCell};
+
 use rquickjs::loader::{ImportAttributes, Loader, Resolver};
-use rquickjs::{Ctx, Error, Module, Object, Result, Value, WriteOptions};
+use rquickjs::module::ModuleDef;
+use rquickjs::{Ctx, Module, Object, Result};
 
-use crate::engine;
-use crate::wasmstep::script::source;
-
-#[derive(Default)]
-struct State {
-    /// While compiling: the entry file's name, and the text of each file read so far.
-    entry: Option<String>,
-    sources: Vec<(String, String)>,
-    bytecode: Vec<(String, Vec<u8>)>,
-    imports_late: bool,
-}
+use crate::{engine, host};
+use bundle::{ENTRY, Facade, Id, Kind};
 
 thread_local! {
-    static STATE: RefCell<State> = RefCell::default();
+    static IS_COMPILING: Cell<bool> = const { Cell::new(false) };
+    /// The module that each stage evaluates.
+    static STAGES: RefCell<Vec<Id>> = const { RefCell::new(Vec::new()) };
 }
 
-pub fn add_to(_host: &Object) -> Result<()> {
-    Ok(())
-}
-
-fn find<T: Clone>(files: &[(String, T)], name: &str) -> Option<T> {
-    files.iter().find(|file| file.0 == name).map(|file| file.1.clone())
+pub fn add_to(host: &Object) -> Result<()> {
+    host::add(host, "locateUnit", |ctx: Ctx, from: String, name: String| load::locate(&ctx, &from, &name, true))?;
+    host::add(host, "unitName", load::name_of)?;
+    host::add(host, "openUnit", load::open)
 }
 
 /// Gives the same text however an editor saved it.
@@ -41,108 +38,53 @@ pub fn tidy(text: &str) -> String {
     }
 }
 
-/// Gives a bundle: the bytecode of a script and of all that it imports.
+/// Gives a bundle: the bytecode of a script and of all that it imports. It leaves the context unfit to [`link`] in.
 pub fn compile(ctx: &Ctx, entry: &str, text: &str) -> Result<Vec<u8>> {
-    STATE.set(State { entry: Some(entry.into()), sources: vec![(entry.into(), text.into())], ..State::default() });
-    compile_file(ctx, entry)?;
-    let mut next = 0;
-    while let Some((name, text)) = STATE.with_borrow(|state| state.sources.get(next).cloned()) {
-        next += 1;
-        for specifier in engine::call::<Vec<String>>(ctx, "lateImports", (text,))? {
-            // It may be in a comment, or behind a `catch`. If not, it fails when it is reached.
-            let Ok(found) = locate(&name, &specifier) else { continue };
-            STATE.with_borrow_mut(|state| state.imports_late = true);
-            if STATE.with_borrow(|state| state.bytecode.iter().all(|file| file.0 != found)) {
-                compile_file(ctx, &found)?;
-            }
-        }
-    }
-    let mut files = STATE.with_borrow_mut(|state| std::mem::take(&mut state.bytecode));
-    files.sort_by_key(|file| file.0 == entry);
-    Ok(postcard::to_allocvec(&files).expect("all of it can be encoded"))
-}
-
-fn compile_file<'js>(ctx: &Ctx<'js>, name: &str) -> Result<Module<'js>> {
-    let text = STATE.with_borrow(|state| find(&state.sources, name)).unwrap_or_default();
-    let module = Module::declare(ctx.clone(), name, engine::call::<String>(ctx, "toJavaScript", (name, text))?)?;
-    let bytecode = module.write(WriteOptions { strip_source: true, ..Default::default() })?;
-    STATE.with_borrow_mut(|state| state.bytecode.push((name.into(), bytecode)));
-    Ok(module)
+    IS_COMPILING.set(true);
+    let units = graph::gather(ctx, entry, text);
+    IS_COMPILING.set(false);
+    Ok(postcard::to_allocvec(&units?).expect("all of it can be encoded"))
 }
 
 /// Takes in what [`compile`] made, and gives the number of stages. It runs none of the script.
-pub fn link(_ctx: &Ctx, bundle: &[u8]) -> Result<usize> {
-    let bytecode = postcard::from_bytes(bundle).expect("not a bundle of this engine");
-    STATE.with_borrow_mut(|state| (state.entry, state.bytecode) = (None, bytecode));
-    Ok(1)
+pub fn link(ctx: &Ctx, bundle: &[u8]) -> Result<usize> {
+    load::UNITS.set(postcard::from_bytes(bundle).expect("not a bundle of this engine"));
+    let steps = load::steps(ctx, ENTRY)?;
+    let runs_to_load = |id| match load::kind_of(id) {
+        Kind::Facade(Facade { of, is_whole, .. }) => is_whole && matches!(load::kind_of(of), Kind::CommonJs),
+        _ => false,
+    };
+    for step in steps.iter().take_while(|step| !runs_to_load(step.id)).filter(|step| step.ends_stage) {
+        load::module(ctx, step.id)?;
+    }
+    STAGES.set(steps.iter().filter(|step| step.ends_stage).map(|step| step.id).collect());
+    Ok(STAGES.with_borrow(Vec::len))
 }
 
 /// The stages, run in order, evaluate the script, and leave its exports with the core library.
-pub fn run_stage(ctx: &Ctx, _index: usize) -> Result<()> {
-    let entry = STATE.with_borrow(|state| state.bytecode.last().expect("no entry").0.clone());
-    let (module, done) = Files.load(ctx, &entry, None)?.eval().map_err(|error| place_missing_export(ctx, error))?;
+pub fn run_stage(ctx: &Ctx, index: usize) -> Result<()> {
+    let id = STAGES.with_borrow(|stages| stages[index]);
+    // Jobs wait for the last stage, as they would if the entry were evaluated at once.
+    let done = load::evaluate(ctx, id)?;
+    if id != ENTRY {
+        return Ok(());
+    }
     engine::settle(ctx, done.into_value())?;
-    engine::call(ctx, "adopt", (module.namespace()?, entry))
+    engine::call(ctx, "adopt", (load::module(ctx, id)?.namespace()?, load::name_of(id)))
 }
 
 /// Whether the script may still need what Rust keeps for it, once all stages have run.
 pub fn imports_late() -> bool {
-    STATE.with_borrow(|state| state.imports_late)
-}
-
-/// QuickJS gives no place for the import of a name that is not exported.
-fn place_missing_export(ctx: &Ctx, error: Error) -> Error {
-    let sources: Vec<_> =
-        STATE.with_borrow(|state| state.sources.iter().cloned().map(<[_; 2]>::from).map(Vec::from).collect());
-    let thrown = engine::thrown(ctx, error);
-    engine::call(ctx, "placeMissingExport", (thrown, sources)).map_or_else(|error| error, |placed| ctx.throw(placed))
-}
-
-/// The paths that an import may mean, as TypeScript and bundlers see it.
-fn candidates(path: &str) -> Vec<String> {
-    match path.rsplit_once('.') {
-        Some((stem, "js")) => vec![path.into(), format!("{stem}.ts")],
-        Some((stem, "mjs")) => vec![path.into(), format!("{stem}.mts")],
-        Some((_, "ts" | "mts" | "json")) => vec![path.into()],
-        _ => [".ts", ".js", "/index.ts", "/index.js"].map(|ending| format!("{path}{ending}")).into(),
-    }
-}
-
-/// Gives the name of the file that `importer` means by `specifier`, or why there is none.
-fn locate(importer: &str, specifier: &str) -> std::result::Result<String, String> {
-    if !matches!(specifier.split('/').next(), Some("." | "..")) {
-        return Err("a script can only import files beside it, such as \"./util.js\". To use an npm package, \
-                    bundle it into one with `esbuild --bundle --format=esm`; Node's own modules do not exist here"
-            .into());
-    }
-    let folder_of = |name| RelativePath::new(name).parent().unwrap_or(RelativePath::new(""));
-    let path = folder_of(importer).join_normalized(specifier);
-    let entry = STATE.with_borrow(|state| state.entry.clone());
-    let mut reasons = Vec::new();
-    STATE.with_borrow_mut(|state| {
-        for name in candidates(path.as_str()) {
-            let same = |known: &&String| RelativePath::new(known).normalize() == RelativePath::new(&name);
-            let mut known = state.sources.iter().map(|file| &file.0).chain(state.bytecode.iter().map(|file| &file.0));
-            if let Some(known) = known.find(same) {
-                return Ok(known.clone());
-            }
-            let Some(entry) = &entry else { continue };
-            match source::read(folder_of(entry).relative(&name).as_str()) {
-                Ok(text) => {
-                    let name = if entry.starts_with('/') { format!("/{name}") } else { name };
-                    state.sources.push((name.clone(), tidy(&text)));
-                    return Ok(name);
-                }
-                Err(reason) => reasons.push(reason),
-            }
-        }
-        let unpinned = "only a file that a .js or .ts step names in a plain string is kept with it";
-        Err(reasons.into_iter().next().unwrap_or(unpinned.into()))
-    })
+    load::UNITS.with_borrow(|units| units.iter().any(|unit| !unit.edges.is_empty()))
 }
 
 /// Where QuickJS looks for modules.
 pub struct Files;
+
+/// What every import leads to while compiling, as QuickJS insists on loading them.
+struct Placeholder;
+
+impl ModuleDef for Placeholder {}
 
 impl Resolver for Files {
     fn resolve<'js>(
@@ -152,19 +94,22 @@ impl Resolver for Files {
         specifier: &str,
         _: Option<ImportAttributes<'js>>,
     ) -> Result<String> {
-        locate(importer, specifier).or_else(|reason| {
-            let text = STATE.with_borrow(|state| find(&state.sources, importer));
-            Err(ctx.throw(engine::call::<Value>(ctx, "importError", (specifier, reason, importer, text))?))
-        })
+        if IS_COMPILING.get() {
+            return Ok("<placeholder>".into());
+        }
+        let id = load::locate(ctx, importer, specifier, false)?;
+        if !load::is_loaded(id) && load::is_called_for(importer, specifier) {
+            load::steps(ctx, id)?;
+        }
+        Ok(load::name_of(id))
     }
 }
 
 impl Loader for Files {
     fn load<'js>(&mut self, ctx: &Ctx<'js>, name: &str, _: Option<ImportAttributes<'js>>) -> Result<Module<'js>> {
-        match STATE.with_borrow(|state| find(&state.bytecode, name)) {
-            // SAFETY: the bytecode comes from this build, and QuickJS copies what it keeps.
-            Some(bytecode) => unsafe { Module::load(ctx.clone(), &bytecode) },
-            None => compile_file(ctx, name),
+        match load::id_of(name) {
+            Some(id) if !IS_COMPILING.get() => load::module(ctx, id),
+            _ => Module::declare_def::<Placeholder, _>(ctx.clone(), name),
         }
     }
 }

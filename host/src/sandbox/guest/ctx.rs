@@ -1,4 +1,4 @@
-//! The host's own imports: `ctx` for every step, and `source` for the script engine.
+//! The host's import `ctx`, which every step has.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use tokio::time::{Instant, sleep};
 use wasmtime::{Result, format_err};
 
 use super::Guest;
-use super::bindings::{ctx, source};
+use super::bindings::ctx;
 use crate::model::back_off::BackOff;
 use crate::{Context, Json};
 
@@ -82,18 +82,5 @@ impl ctx::Host for Guest {
         self.context()?;
         self.retry_after = Some(Duration::from_millis(milliseconds));
         Ok(())
-    }
-}
-
-impl source::Host for Guest {
-    fn read(&mut self, path: String) -> Result<Result<String, String>> {
-        Ok(self
-            .read_import
-            .as_ref()
-            .map_or(Err("files are only read when a script is loaded".into()), |read| read(&path)))
-    }
-
-    fn program(&mut self) -> Result<Vec<u8>> {
-        Ok(self.program.as_ref().ok_or_else(|| format_err!("it asked for a script, but is not one"))?.bytes.to_vec())
     }
 }

@@ -6,6 +6,7 @@ mod disk;
 mod ending;
 mod log;
 mod memory;
+mod source;
 
 use std::sync::Arc;
 use std::time::Duration;

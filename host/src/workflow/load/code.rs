@@ -9,9 +9,10 @@ use futures::{StreamExt, stream};
 use super::problem::{Position, Problem, Span};
 use super::reader::{Read, Reader, shown_as};
 use super::tree::{Scalar, Value};
+use crate::workflow::imports::Resolver;
 use crate::workflow::plan::ExprRoot;
 use crate::workflow::source::{Files, is_workflow_file, resolve};
-use crate::workflow::toolchain::{BuildError, Built, Place, Script, ScriptForm, Toolchain};
+use crate::workflow::toolchain::{BuildError, Built, Place, ReadImport, Script, ScriptForm, Toolchain};
 use crate::workflow::units::{is_id, quoted};
 
 const CONCURRENT_BUILDS: usize = 16;
@@ -182,8 +183,10 @@ fn as_boolean(Inline { form, text, start }: Inline) -> Inline {
 impl Jobs {
     /// One result for each job, in order.
     pub(super) async fn build(&self, files: &Arc<Files>, toolchain: &dyn Toolchain) -> Vec<Result<Built, Problem>> {
+        let imports: ReadImport = Arc::new(Resolver::new(files.clone()));
+        let imports = &imports;
         let builds = self.list.iter().enumerate().map(|(index, job)| async move {
-            (index, job.build(files, toolchain).await.map_err(|error| job.problem(error, files)))
+            (index, job.build(files, imports, toolchain).await.map_err(|error| job.problem(error, files)))
         });
         let builds: Vec<_> = builds.collect();
         let mut built: Vec<_> = stream::iter(builds).buffer_unordered(CONCURRENT_BUILDS).collect().await;
@@ -199,11 +202,12 @@ pub(super) async fn build_alone(
     files: &Arc<Files>,
     toolchain: &dyn Toolchain,
 ) -> Result<Built, BuildError> {
-    Job { span: Span::default(), file: resolve("", name), inline: None }.build(files, toolchain).await
+    let imports: ReadImport = Arc::new(Resolver::new(files.clone()));
+    Job { span: Span::default(), file: resolve("", name), inline: None }.build(files, &imports, toolchain).await
 }
 
 impl Job {
-    async fn build(&self, files: &Arc<Files>, toolchain: &dyn Toolchain) -> Result<Built, BuildError> {
+    async fn build(&self, files: &Files, imports: &ReadImport, toolchain: &dyn Toolchain) -> Result<Built, BuildError> {
         let unreadable = |message| BuildError { message, place: None };
         let extension = self.file.rsplit_once('.').map(|(_, extension)| extension.to_lowercase()).unwrap_or_default();
         let (form, text, start) = match &self.inline {
@@ -220,10 +224,8 @@ impl Job {
                 });
             }
         };
-        let (files, importer) = (files.clone(), self.file.clone());
-        let read = Arc::new(move |path: &str| files.text(&resolve(&importer, path)).map(|(_, text)| text));
         let start = Place { file: self.file.clone(), line: start.line, column: start.column + 1 };
-        toolchain.script(Script { form, text, start, read }).await
+        toolchain.script(Script { form, text, start, read: imports.clone() }).await
     }
 
     fn problem(&self, BuildError { message, place }: BuildError, files: &Files) -> Problem {

@@ -1,0 +1,45 @@
+//! The host's import `source`, through which the script engine gets a script's files and its program.
+
+use wasmtime::{Result, format_err};
+
+use super::Guest;
+use super::bindings::source;
+use crate::workflow::toolchain::{Imports, NoImports, Request, Scope, Target};
+
+impl Guest {
+    fn imports(&self) -> &dyn Imports {
+        self.read_import.as_deref().unwrap_or(&NoImports("files are only read when a script is loaded"))
+    }
+}
+
+impl source::Host for Guest {
+    fn resolve(
+        &mut self,
+        importer: String,
+        specifier: String,
+        request: source::Request,
+    ) -> Result<Result<source::Target, String>> {
+        let request = match request {
+            source::Request::Import => Request::Import,
+            source::Request::Require => Request::Require,
+        };
+        Ok(self.imports().resolve(&importer, &specifier, request).map(|target| match target {
+            Target::File(name) => source::Target::File(name),
+            Target::Builtin(name) => source::Target::Builtin(name),
+            Target::Empty => source::Target::Empty,
+        }))
+    }
+
+    fn read(&mut self, name: String) -> Result<Result<String, String>> {
+        Ok(self.imports().read(&name))
+    }
+
+    fn scope_of(&mut self, name: String) -> Result<source::Scope> {
+        let Scope { is_module, has_side_effects } = self.imports().scope(&name);
+        Ok(source::Scope { is_module, has_side_effects })
+    }
+
+    fn program(&mut self) -> Result<Vec<u8>> {
+        Ok(self.program.as_ref().ok_or_else(|| format_err!("it asked for a script, but is not one"))?.bytes.to_vec())
+    }
+}
