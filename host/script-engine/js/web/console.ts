@@ -35,7 +35,10 @@ export const console = {
   log,
   info: log,
   debug: log,
-  table: (rows: unknown): void => log(rows),
+  dirxml: log,
+  table(data: unknown, columns?: string[]): void {
+    log(typeof data === "object" && data !== null ? host.library("table").table(data, columns) : data);
+  },
   dir: (value: unknown, options?: object): void => log(host.library("inspect").inspect(value, options)),
   error,
   warn: error,
@@ -59,4 +62,10 @@ export const console = {
     timeLog(label);
     started.delete(label);
   },
+  // As in Node, these do nothing without a terminal or an inspector.
+  clear(): void {},
+  profile(): void {},
+  profileEnd(): void {},
+  timeStamp(): void {},
 };
+Object.defineProperty(console, Symbol.toStringTag, { value: "console", configurable: true });

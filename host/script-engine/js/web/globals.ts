@@ -3,13 +3,13 @@ import { timers } from "../core/event-loop.ts";
 import { console } from "./console.ts";
 import { Performance, performance } from "./performance.ts";
 import { TextDecoder, TextEncoder } from "./text.ts";
-import { reportError, uncaught } from "./uncaught.ts";
+import { queueMicrotask, reportError, uncaught } from "./uncaught.ts";
 
 const navigator = { userAgent: "wasmstep", language: "en-US", languages: ["en-US"], hardwareConcurrency: 1 };
 
 host.uncaught = uncaught;
 define(globalThis, { console, navigator, Performance, performance, reportError, self: globalThis, onerror: null });
-define(globalThis, { TextDecoder, TextEncoder, ...timers });
+define(globalThis, { queueMicrotask, TextDecoder, TextEncoder, ...timers });
 define(Math, { random: host.random });
 
 defineLazily("blob", ["Blob", "File", "FormData"]);

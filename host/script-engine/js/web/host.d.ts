@@ -8,6 +8,7 @@ interface Host {
   changeUrl(href: string, part: keyof UrlParts, value: string): UrlParts | undefined;
   parseQuery(query: string): [string, string][];
   formatQuery(pairs: [string, string][]): string;
+  watchRejections(): void;
   /** Throws an error that nothing caught, unless the script's `onerror` deals with it. Added by js/web/globals.ts. */
   uncaught(error: unknown): void;
 }
@@ -25,6 +26,7 @@ interface Libraries {
   inspect: typeof import("../libraries/inspect.ts");
   multipart: typeof import("../libraries/multipart.ts");
   streams: typeof import("../libraries/streams.ts");
+  table: typeof import("../libraries/table.ts");
   timeline: typeof import("../libraries/timeline.ts");
   url: typeof import("../libraries/url.ts");
   "url-pattern": typeof import("../libraries/url-pattern.ts");
