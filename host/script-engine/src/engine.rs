@@ -1,7 +1,6 @@
 //! The one JavaScript runtime, which is started before the snapshot, and its event loop.
 
-use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::BTreeMap;
+use std::cell::{Cell, OnceCell};
 
 use rquickjs::function::IntoArgs;
 use rquickjs::promise::PromiseState;
@@ -9,7 +8,8 @@ use rquickjs::{
     CatchResultExt, Context, Ctx, Error, Exception, FromJs, Function, Object, Persistent, Result, Runtime, Value, qjs,
 };
 
-use crate::{heap, host, modules, snapshot};
+pub use crate::rejections::{has_unhandled_rejection, throw_unhandled_rejection};
+use crate::{heap, host, modules, rejections, snapshot};
 
 /// QuickJS can only watch the stack in linear memory. This limit is met before that one ends (see `build`),
 /// and, thanks to `recursion.h`, before the 2 MiB of the machine's that the host gives.
@@ -28,8 +28,6 @@ thread_local! {
     static ENGINE: OnceCell<Engine> = const { OnceCell::new() };
     static CLAIMED: Cell<bool> = const { Cell::new(false) };
     static HALTED: Cell<bool> = const { Cell::new(false) };
-    /// Rejected promises that nothing handles so far, with their reasons.
-    static REJECTIONS: RefCell<BTreeMap<qjs::JSValue, [Saved; 2]>> = const { RefCell::new(BTreeMap::new()) };
 }
 
 pub fn start() -> std::result::Result<(), String> {
@@ -37,7 +35,7 @@ pub fn start() -> std::result::Result<(), String> {
     runtime.set_max_stack_size(STACK_LIMIT);
     runtime.set_loader(modules::Files, modules::Files);
     runtime.set_interrupt_handler(Some(Box::new(halted)));
-    runtime.set_host_promise_rejection_tracker(Some(Box::new(track_rejection)));
+    runtime.set_host_promise_rejection_tracker(Some(Box::new(rejections::track)));
     let context = Context::full(&runtime).map_err(|error| error.to_string())?;
     // Starting has read the clock, and needs nothing of it.
     HALTED.set(false);
@@ -87,26 +85,6 @@ pub fn halted() -> bool {
     HALTED.get()
 }
 
-fn track_rejection<'js>(ctx: Ctx<'js>, promise: Value<'js>, reason: Value<'js>, handled: bool) {
-    let key = promise.as_raw();
-    REJECTIONS.with_borrow_mut(|rejections| match handled {
-        true => rejections.remove(&key),
-        false => rejections.insert(key, [promise, reason].map(|value| Persistent::save(&ctx, value))),
-    });
-}
-
-pub fn has_unhandled_rejection() -> bool {
-    REJECTIONS.with_borrow(|rejections| !rejections.is_empty())
-}
-
-/// A failure that the script forgot to await must not pass for success.
-pub fn throw_unhandled_rejection(ctx: &Ctx) -> Result<()> {
-    match REJECTIONS.with_borrow_mut(BTreeMap::pop_first) {
-        Some((_, [_, reason])) => Err(ctx.throw(reason.restore(ctx)?)),
-        None => Ok(()),
-    }
-}
-
 /// Does what `await` does: runs jobs, timers and requests until `value`, if it is a promise, has settled.
 pub fn settle<'js>(ctx: &Ctx<'js>, value: Value<'js>) -> Result<Value<'js>> {
     loop {
@@ -115,6 +93,9 @@ pub fn settle<'js>(ctx: &Ctx<'js>, value: Value<'js>) -> Result<Value<'js>> {
         }
         if halted() {
             return Err(halt(ctx));
+        }
+        if rejections::announce(ctx)? {
+            continue;
         }
         let Some(promise) = value.as_promise() else { return Ok(value) };
         if promise.state() != PromiseState::Pending {

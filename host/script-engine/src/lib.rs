@@ -14,6 +14,7 @@ mod modules;
 mod node;
 mod prepare;
 mod program;
+mod rejections;
 mod snapshot;
 mod web;
 

@@ -7,3 +7,4 @@ export { failure, problem } from "../core/errors.ts";
 export { turn } from "../core/event-loop.ts";
 export { isArray, showPath, toBigInt, toPlain } from "../core/plain.ts";
 export * from "../modules/script.ts";
+export { rejectionHandled, unhandledRejection } from "../web/uncaught.ts";
