@@ -53,9 +53,11 @@ declare function setInterval<Args extends unknown[]>(run: (...args: Args) => voi
 declare function clearTimeout(id: number | undefined): void;
 declare function clearInterval(id: number | undefined): void;
 declare function queueMicrotask(run: () => void): void;
-declare const performance: { now(): number };
+declare function reportError(error: unknown): void;
+declare const performance: { readonly timeOrigin: number; now(): number };
+declare const navigator: { readonly userAgent: string };
 
-declare function structuredClone<T>(value: T): T;
+declare function structuredClone<T>(value: T, options?: { transfer?: (ArrayBuffer | MessagePort)[] }): T;
 declare function atob(base64: string): string;
 declare function btoa(latin1: string): string;
 
@@ -70,7 +72,6 @@ declare class TextEncoder {
 }
 
 declare class TextDecoder {
-  /** UTF-8, UTF-16 or a single-byte encoding. */
   constructor(label?: string, options?: { fatal?: boolean; ignoreBOM?: boolean });
   readonly encoding: string;
   decode(bytes?: BufferSource, options?: { stream?: boolean }): string;
@@ -95,17 +96,26 @@ declare class URL {
   toJSON(): string;
 }
 
-/** What `URLSearchParams` and `Headers` share. */
-interface NamedValues extends Iterable<[string, string]> {
+type URLPart = "protocol" | "username" | "password" | "hostname" | "port" | "pathname" | "search" | "hash";
+type URLPatternInput = string | URL | Partial<Record<URLPart | "baseURL", string>>;
+
+declare class URLPattern {
+  constructor(pattern?: URLPatternInput, base?: string);
+  test(url: URLPatternInput, base?: string): boolean;
+  exec(url: URLPatternInput, base?: string): Record<URLPart, { input: string; groups: Record<string, string | undefined> }> | null;
+}
+
+/** What `URLSearchParams`, `Headers` and `FormData` share. */
+interface NamedValues<Value = string> extends Iterable<[string, Value]> {
   append(name: string, value: string): void;
   set(name: string, value: string): void;
-  get(name: string): string | null;
+  get(name: string): Value | null;
   has(name: string): boolean;
   delete(name: string): void;
-  entries(): IterableIterator<[string, string]>;
+  entries(): IterableIterator<[string, Value]>;
   keys(): IterableIterator<string>;
-  values(): IterableIterator<string>;
-  forEach(visit: (value: string, name: string) => void): void;
+  values(): IterableIterator<Value>;
+  forEach(visit: (value: Value, name: string) => void): void;
 }
 
 type HeadersInit = Record<string, string> | Iterable<readonly [string, string]>;
@@ -122,12 +132,13 @@ interface Headers extends NamedValues {
 }
 declare const Headers: new (init?: HeadersInit) => Headers;
 
-type BodyInit = string | BufferSource | URLSearchParams;
+type BodyInit = string | BufferSource | URLSearchParams | Blob | FormData | ReadableStream<Uint8Array>;
 
 interface RequestInit {
   method?: string;
   headers?: HeadersInit;
   body?: BodyInit | null;
+  duplex?: "half";
   redirect?: "follow" | "manual" | "error";
   signal?: AbortSignal | null;
 }
@@ -138,20 +149,24 @@ interface ResponseInit {
   headers?: HeadersInit;
 }
 
-/** A body is held in memory, and can be read once. */
+/** A body can be read once. */
 interface Body {
   readonly headers: Headers;
+  readonly body: ReadableStream<Uint8Array<ArrayBuffer>> | null;
   readonly bodyUsed: boolean;
   json(): Promise<any>;
   text(): Promise<string>;
   bytes(): Promise<Uint8Array<ArrayBuffer>>;
   arrayBuffer(): Promise<ArrayBuffer>;
+  blob(): Promise<Blob>;
+  formData(): Promise<FormData>;
   clone(): this;
 }
 
 interface Request extends Body {
   readonly url: string;
   readonly method: string;
+  readonly signal: AbortSignal;
 }
 declare const Request: new (url: string | URL | Request, init?: RequestInit) => Request;
 
@@ -171,17 +186,50 @@ declare const Response: {
 /** Reaches only what the node lists under `allow.http`. */
 declare function fetch(url: string | URL | Request, init?: RequestInit): Promise<Response>;
 
-declare class AbortSignal {
+declare class Event {
+  constructor(type: string, init?: { cancelable?: boolean });
+  readonly type: string;
+  readonly target: EventTarget | null;
+  readonly defaultPrevented: boolean;
+  preventDefault(): void;
+  stopImmediatePropagation(): void;
+}
+
+declare class CustomEvent<Detail = any> extends Event {
+  constructor(type: string, init?: { cancelable?: boolean; detail?: Detail });
+  readonly detail: Detail;
+}
+
+declare class MessageEvent<Data = any> extends Event {
+  constructor(type: string, init?: { data?: Data });
+  readonly data: Data;
+  readonly ports: readonly MessagePort[];
+}
+
+declare class EventTarget {
+  addEventListener<Kind extends Event>(type: string, listener: (event: Kind) => void, options?: { once?: boolean; signal?: AbortSignal }): void;
+  removeEventListener<Kind extends Event>(type: string, listener: (event: Kind) => void): void;
+  dispatchEvent(event: Event): boolean;
+}
+
+declare class MessagePort extends EventTarget {
+  private constructor();
+  onmessage: ((event: MessageEvent) => void) | null;
+  postMessage(value: unknown, transfer?: (ArrayBuffer | MessagePort)[]): void;
+  close(): void;
+}
+
+declare const MessageChannel: new () => { readonly port1: MessagePort; readonly port2: MessagePort };
+
+declare class AbortSignal extends EventTarget {
   private constructor();
   static abort(reason?: unknown): AbortSignal;
   static timeout(milliseconds: number): AbortSignal;
   static any(signals: Iterable<AbortSignal>): AbortSignal;
   readonly aborted: boolean;
   readonly reason: any;
-  onabort: (() => void) | null;
+  onabort: ((event?: Event) => void) | null;
   throwIfAborted(): void;
-  addEventListener(type: "abort", listener: () => void): void;
-  removeEventListener(type: "abort", listener: () => void): void;
 }
 
 declare class AbortController {
@@ -189,15 +237,124 @@ declare class AbortController {
   abort(reason?: unknown): void;
 }
 
+interface QueuingStrategy<Chunk = any> {
+  highWaterMark?: number;
+  size?(chunk: Chunk): number;
+}
+
+interface StreamController<Chunk> {
+  readonly desiredSize: number | null;
+  enqueue(chunk: Chunk): void;
+  error(reason?: unknown): void;
+}
+type ReadableStreamDefaultController<Chunk = any> = StreamController<Chunk> & { close(): void };
+type TransformStreamDefaultController<Chunk = any> = StreamController<Chunk> & { terminate(): void };
+type StreamPipeOptions = { signal?: AbortSignal; preventClose?: boolean; preventAbort?: boolean; preventCancel?: boolean };
+
+interface ReadableStreamDefaultReader<Chunk = any> {
+  readonly closed: Promise<void>;
+  read(): Promise<{ done: false; value: Chunk } | { done: true; value: undefined }>;
+  cancel(reason?: unknown): Promise<void>;
+  releaseLock(): void;
+}
+
+declare class ReadableStream<Chunk = any> {
+  constructor(
+    source?: {
+      type?: "bytes";
+      start?(controller: ReadableStreamDefaultController<Chunk>): unknown;
+      pull?(controller: ReadableStreamDefaultController<Chunk>): unknown;
+      cancel?(reason: any): unknown;
+    },
+    strategy?: QueuingStrategy<Chunk>,
+  );
+  static from<Chunk>(chunks: Iterable<Chunk> | AsyncIterable<Chunk>): ReadableStream<Awaited<Chunk>>;
+  readonly locked: boolean;
+  getReader(): ReadableStreamDefaultReader<Chunk>;
+  pipeThrough<Out>(through: { writable: WritableStream<Chunk>; readable: ReadableStream<Out> }, options?: StreamPipeOptions): ReadableStream<Out>;
+  pipeTo(sink: WritableStream<Chunk>, options?: StreamPipeOptions): Promise<void>;
+  tee(): [ReadableStream<Chunk>, ReadableStream<Chunk>];
+  cancel(reason?: unknown): Promise<void>;
+  [Symbol.asyncIterator](): AsyncIterableIterator<Chunk>;
+}
+
+interface WritableStreamDefaultWriter<Chunk = any> {
+  readonly ready: Promise<void>;
+  write(chunk: Chunk): Promise<void>;
+  close(): Promise<void>;
+  abort(reason?: unknown): Promise<void>;
+  releaseLock(): void;
+}
+
+declare class WritableStream<Chunk = any> {
+  constructor(
+    sink?: { start?(): unknown; write?(chunk: Chunk): unknown; close?(): unknown; abort?(reason: any): unknown },
+    strategy?: QueuingStrategy<Chunk>,
+  );
+  readonly locked: boolean;
+  getWriter(): WritableStreamDefaultWriter<Chunk>;
+  close(): Promise<void>;
+  abort(reason?: unknown): Promise<void>;
+}
+
+declare class TransformStream<In = any, Out = any> {
+  constructor(
+    transformer?: {
+      start?(controller: TransformStreamDefaultController<Out>): unknown;
+      transform?(chunk: In, controller: TransformStreamDefaultController<Out>): unknown;
+      flush?(controller: TransformStreamDefaultController<Out>): unknown;
+    },
+    writableStrategy?: QueuingStrategy<In>,
+    readableStrategy?: QueuingStrategy<Out>,
+  );
+  readonly writable: WritableStream<In>;
+  readonly readable: ReadableStream<Out>;
+}
+
+declare const TextEncoderStream: new () => TransformStream<string, Uint8Array<ArrayBuffer>>;
+declare const TextDecoderStream: new (...options: ConstructorParameters<typeof TextDecoder>) => TransformStream<BufferSource, string>;
+declare const CompressionStream: new (format: "gzip" | "deflate" | "deflate-raw") => TransformStream<BufferSource, Uint8Array<ArrayBuffer>>;
+declare const DecompressionStream: typeof CompressionStream;
+
+declare class Blob {
+  constructor(parts?: (string | BufferSource | Blob)[], options?: { type?: string });
+  readonly size: number;
+  readonly type: string;
+  slice(start?: number, end?: number, type?: string): Blob;
+  text(): Promise<string>;
+  bytes(): Promise<Uint8Array<ArrayBuffer>>;
+  arrayBuffer(): Promise<ArrayBuffer>;
+  stream(): ReadableStream<Uint8Array<ArrayBuffer>>;
+}
+
+declare class File extends Blob {
+  constructor(parts: (string | BufferSource | Blob)[], name: string, options?: { type?: string; lastModified?: number });
+  readonly name: string;
+  readonly lastModified: number;
+}
+
+interface FormData extends NamedValues<string | File> {
+  append(name: string, value: string | Blob, filename?: string): void;
+  set(name: string, value: string | Blob, filename?: string): void;
+  getAll(name: string): (string | File)[];
+}
+declare const FormData: new () => FormData;
+
 type HashName = "SHA-1" | "SHA-256" | "SHA-384" | "SHA-512";
 type HashAlgorithm = HashName | { name: HashName };
 type HmacAlgorithm = "HMAC" | { name: "HMAC" };
 type HmacOptions = { name: "HMAC"; hash: HashAlgorithm; length?: number };
-type KeyUsage = "sign" | "verify";
+/** An algorithm's name, alone or with its parameters, such as `{ name: "AES-GCM", iv }`. */
+type AlgorithmIdentifier = string | { name: string; [parameter: string]: unknown };
+type KeyUsage = "sign" | "verify" | "encrypt" | "decrypt" | "deriveKey" | "deriveBits" | "wrapKey" | "unwrapKey";
+type KeyFormat = "raw" | "pkcs8" | "spki" | "jwk";
+type JsonWebKey = { kty?: string; [member: string]: any };
+type CryptoKeyPair = { publicKey: CryptoKey; privateKey: CryptoKey };
 
 declare class CryptoKey {
   private constructor();
-  readonly algorithm: { name: "HMAC"; hash: { name: HashName }; length: number };
+  readonly type: "secret" | "public" | "private";
+  readonly algorithm: { name: any; [parameter: string]: any };
   readonly extractable: boolean;
   readonly usages: KeyUsage[];
 }
@@ -206,11 +363,41 @@ declare const crypto: {
   getRandomValues<Integers extends ArrayBufferView>(array: Integers): Integers;
   randomUUID(): string;
   readonly subtle: {
-    digest(algorithm: HashAlgorithm, data: BufferSource): Promise<ArrayBuffer>;
-    importKey(format: "raw", secret: BufferSource, options: HmacOptions, extractable: boolean, usages: KeyUsage[]): Promise<CryptoKey>;
-    generateKey(options: HmacOptions, extractable: boolean, usages: KeyUsage[]): Promise<CryptoKey>;
-    exportKey(format: "raw", key: CryptoKey): Promise<ArrayBuffer>;
-    sign(algorithm: HmacAlgorithm, key: CryptoKey, data: BufferSource): Promise<ArrayBuffer>;
-    verify(algorithm: HmacAlgorithm, key: CryptoKey, signature: BufferSource, data: BufferSource): Promise<boolean>;
+    digest(algorithm: AlgorithmIdentifier, data: BufferSource): Promise<ArrayBuffer>;
+    generateKey(algorithm: { name: "HMAC" | `AES-${string}`; [parameter: string]: unknown }, extractable: boolean, usages: KeyUsage[]): Promise<CryptoKey>;
+    generateKey(algorithm: AlgorithmIdentifier, extractable: boolean, usages: KeyUsage[]): Promise<CryptoKeyPair>;
+    importKey(format: KeyFormat, data: BufferSource | JsonWebKey, algorithm: AlgorithmIdentifier, extractable: boolean, usages: KeyUsage[]): Promise<CryptoKey>;
+    exportKey(format: "jwk", key: CryptoKey): Promise<JsonWebKey>;
+    exportKey(format: Exclude<KeyFormat, "jwk">, key: CryptoKey): Promise<ArrayBuffer>;
+    sign(algorithm: AlgorithmIdentifier, key: CryptoKey, data: BufferSource): Promise<ArrayBuffer>;
+    verify(algorithm: AlgorithmIdentifier, key: CryptoKey, signature: BufferSource, data: BufferSource): Promise<boolean>;
+    encrypt(algorithm: AlgorithmIdentifier, key: CryptoKey, data: BufferSource): Promise<ArrayBuffer>;
+    decrypt(algorithm: AlgorithmIdentifier, key: CryptoKey, data: BufferSource): Promise<ArrayBuffer>;
+    deriveBits(algorithm: AlgorithmIdentifier, key: CryptoKey, length?: number | null): Promise<ArrayBuffer>;
+    deriveKey(algorithm: AlgorithmIdentifier, key: CryptoKey, derived: AlgorithmIdentifier, extractable: boolean, usages: KeyUsage[]): Promise<CryptoKey>;
+    wrapKey(format: KeyFormat, key: CryptoKey, wrapper: CryptoKey, algorithm: AlgorithmIdentifier): Promise<ArrayBuffer>;
+    unwrapKey(format: KeyFormat, data: BufferSource, wrapper: CryptoKey, algorithm: AlgorithmIdentifier, unwrapped: AlgorithmIdentifier, extractable: boolean, usages: KeyUsage[]): Promise<CryptoKey>;
   };
 };
+
+type BufferEncoding = "utf8" | "utf-8" | "utf16le" | "latin1" | "binary" | "ascii" | "hex" | "base64" | "base64url";
+
+interface Buffer extends Uint8Array<ArrayBuffer> {
+  toString(encoding?: BufferEncoding, start?: number, end?: number): string;
+  subarray(start?: number, end?: number): Buffer;
+  equals(other: Uint8Array): boolean;
+}
+declare const Buffer: {
+  from(text: string, encoding?: BufferEncoding): Buffer;
+  from(bytes: ArrayBufferLike | ArrayLike<number>, offset?: number, length?: number): Buffer;
+  alloc(size: number, fill?: string | number): Buffer;
+  concat(pieces: readonly Uint8Array[], length?: number): Buffer;
+  byteLength(data: string | BufferSource, encoding?: BufferEncoding): number;
+  isBuffer(value: unknown): value is Buffer;
+};
+
+/** `env` holds what the node lists under `allow.env`. */
+declare const process: { env: Record<string, string | undefined> };
+
+/** Node's own modules, without types. */
+declare module "node:*";

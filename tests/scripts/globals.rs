@@ -8,7 +8,8 @@ use crate::support::repository;
 #[test]
 fn every_global_that_the_types_declare_exists() {
     let types = std::fs::read_to_string(repository("host/assets/ctx.d.ts")).unwrap();
-    let declared = types.lines().filter_map(|line| line.strip_prefix("declare ")?.split([' ', '(', '<', ':']).nth(1));
+    let lines = types.lines().filter(|line| !line.starts_with("declare module"));
+    let declared = lines.filter_map(|line| line.strip_prefix("declare ")?.split([' ', '(', '<', ':']).nth(1));
     let names: Vec<_> = declared.collect();
     assert!(names.contains(&"fetch") && names.contains(&"URL"));
     assert_eq!(result_of(&format!("return {}.filter((name) => !globalThis[name])", json!(names))), json!([]));

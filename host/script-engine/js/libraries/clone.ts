@@ -43,7 +43,7 @@ function copyBuiltIn(value: object, copies: Copies): object | undefined {
   if (value instanceof Set) return new Set();
   if (value instanceof RegExp) return new RegExp(value.source, value.flags);
   if (value instanceof ArrayBuffer) return copyBuffer(value);
-  if (Error.isError(value) || value instanceof DOMException) return copyError(value);
+  if (Error.isError(value)) return copyError(value);
   if (BOXES.some((type) => value instanceof type)) return Object(value.valueOf());
   const tag = tagOf(value);
   if (ArrayBuffer.isView(value)) {

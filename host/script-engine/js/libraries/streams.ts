@@ -32,6 +32,10 @@ export function streamOf(bytes: Bytes): globalThis.ReadableStream<Bytes> {
   }) as unknown as globalThis.ReadableStream<Bytes>;
 }
 
+// The standard no longer takes a string, but Node does.
+const from = ReadableStream.from;
+Object.assign(ReadableStream, { from: (chunks: never) => from(typeof chunks === "string" ? Object(chunks) : chunks) });
+
 showMembers(ReadableStream, ["locked"]);
 showMembers(WritableStream, ["locked"]);
 showMembers(TransformStream, ["readable", "writable"]);

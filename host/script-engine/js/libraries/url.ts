@@ -142,6 +142,10 @@ export class URL {
     return URL.canParse(url, base) ? new URL(url, base) : null;
   }
 
+  static createObjectURL(): never {
+    throw new TypeError("URL.createObjectURL is not supported; pass the Blob itself, or make a `data:` URL");
+  }
+
   #change(part: (typeof SETTABLE)[number], value: string): void {
     this.#parts = host.changeUrl(this.#parts.href, part, value) ?? this.#parts;
   }

@@ -26,7 +26,8 @@ function group(...label: unknown[]): void {
   indent += "  ";
 }
 
-function timeLog(label = "default", ...values: unknown[]): void {
+function timeLog(name = "default", ...values: unknown[]): void {
+  const label = `${name}`;
   const since = started.get(label);
   if (since !== undefined) log(`${label}: ${(host.now() - since).toFixed(3)}ms`, ...values);
 }
@@ -46,21 +47,22 @@ export const console = {
   assert(holds: unknown, ...values: unknown[]): void {
     if (!holds) error(values.length > 0 ? `Assertion failed: ${format(values)}` : "Assertion failed");
   },
-  count(label = "default"): void {
+  count(name = "default"): void {
+    const label = `${name}`;
     counts.set(label, (counts.get(label) ?? 0) + 1);
     log(`${label}: ${counts.get(label)}`);
   },
-  countReset: (label = "default"): void => void counts.delete(label),
+  countReset: (label = "default"): void => void counts.delete(`${label}`),
   group,
   groupCollapsed: group,
   groupEnd(): void {
     indent = indent.slice(2);
   },
-  time: (label = "default"): void => void started.set(label, host.now()),
+  time: (label = "default"): void => void started.set(`${label}`, host.now()),
   timeLog,
   timeEnd(label = "default"): void {
     timeLog(label);
-    started.delete(label);
+    started.delete(`${label}`);
   },
   // As in Node, these do nothing without a terminal or an inspector.
   clear(): void {},

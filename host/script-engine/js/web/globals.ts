@@ -1,6 +1,6 @@
 import { define, defineLazily } from "../core/define.ts";
-import { timers } from "../core/event-loop.ts";
 import { console } from "./console.ts";
+import { atob, btoa, DOMException } from "./dom-exception.ts";
 import { Performance, performance } from "./performance.ts";
 import { TextDecoder, TextEncoder } from "./text.ts";
 import { queueMicrotask, reportError, uncaught } from "./uncaught.ts";
@@ -9,7 +9,7 @@ const navigator = { userAgent: "wasmstep", language: "en-US", languages: ["en-US
 
 host.uncaught = uncaught;
 define(globalThis, { console, navigator, Performance, performance, reportError, self: globalThis, onerror: null });
-define(globalThis, { queueMicrotask, TextDecoder, TextEncoder, ...timers });
+define(globalThis, { atob, btoa, DOMException, queueMicrotask, TextDecoder, TextEncoder });
 define(Math, { random: host.random });
 
 defineLazily("blob", ["Blob", "File", "FormData"]);
