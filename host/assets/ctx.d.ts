@@ -27,6 +27,8 @@ interface Ctx<Input = any, Config = any, Answer = any> {
   suspend(payload?: unknown): never;
   /** Should this try fail, the next one starts no sooner than this. */
   retryAfter(milliseconds: number): void;
+  /** Tells those who watch the run at once, by the event `step.emit`. It counts against `limits.log`. */
+  emit(value: unknown): void;
 }
 
 interface Error {

@@ -24,6 +24,7 @@ CTX("suspend-payload") void host_suspend_payload(optional *result);
 CTX("get-step-result") void host_get_step_result(const char *id, size_t length, optional *result);
 CTX("suspend") void host_suspend(bool present, const char *payload, size_t length);
 CTX("retry-after") void host_retry_after(uint64_t milliseconds);
+CTX("emit") void host_emit(const char *value, size_t length);
 
 static struct {
   bool failed;
@@ -50,6 +51,7 @@ ws_json ws_config(void) { return fetch(host_config); }
 ws_json ws_resume_data(void) { return fetch_optional(host_resume_data); }
 ws_json ws_suspend_payload(void) { return fetch_optional(host_suspend_payload); }
 void ws_retry_after(uint64_t milliseconds) { host_retry_after(milliseconds); }
+void ws_emit(ws_json value) { host_emit(value ? value : "null", strlen(value ? value : "null")); }
 
 ws_run_info ws_info(void) {
   run_info info;

@@ -62,6 +62,9 @@ _Noreturn void ws_suspend(ws_json payload);
 // Should this try fail, the next one starts no sooner than this.
 void ws_retry_after(uint64_t milliseconds);
 
+// Tells those who watch the run at once, by the event `step.emit`.
+void ws_emit(ws_json value);
+
 // ---- Reading JSON. Text that is malformed gives NULL or false where it can be told.
 
 // The value of an object's key.

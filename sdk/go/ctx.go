@@ -57,11 +57,20 @@ func GetStepResult[T any](stepID string) (*T, error) {
 // Suspend parks the run until someone answers, and shows them payload. It never returns, and
 // no deferred function runs.
 func Suspend(payload any) {
-	text, err := json.Marshal(payload)
+	hostSuspend(true, write("the suspend payload", payload))
+}
+
+// Emit tells those who watch the run at once, by the event step.emit.
+func Emit(value any) {
+	hostEmit(write("the emitted value", value))
+}
+
+func write(what string, value any) string {
+	text, err := json.Marshal(value)
 	if err != nil {
-		panic(fmt.Errorf("cannot write the suspend payload as JSON: %w", err))
+		panic(fmt.Errorf("cannot write %s as JSON: %w", what, err))
 	}
-	hostSuspend(true, string(text))
+	return string(text)
 }
 
 // RetryAfter asks that, should this try fail, the next one start no sooner than delay from now.
@@ -113,3 +122,6 @@ func hostSuspend(hasPayload bool, payload string)
 
 //go:wasmimport wasmstep:step/ctx@0.1.0 retry-after
 func hostRetryAfter(milliseconds int64)
+
+//go:wasmimport wasmstep:step/ctx@0.1.0 emit
+func hostEmit(value string)

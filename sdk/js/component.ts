@@ -1,5 +1,6 @@
 /** Turns a wasmstep script into the exports of a component, for jco. */
 import * as host from "wasmstep:step/ctx@0.1.0";
+import { failureData } from "./failure.ts";
 import { read, write } from "./json.ts";
 
 /** A module in the form of a script: a default function of `ctx`, and what it says about itself. */
@@ -38,6 +39,8 @@ export function component(script: Script): Exports {
 /** jco traps on a thrown `Error`, and hands the host any other object as the step's failure. */
 function failure(thrown: unknown): { message: string; permanent: boolean } {
   const { message, stack, permanent } = Object(thrown);
+  const data = failureData(thrown, write);
+  if (data) host.failureData(data);
   if (stack) console.error(`${thrown}\n${stack}`);
   return { message: String(message ?? thrown).toWellFormed(), permanent: permanent === true };
 }
@@ -93,6 +96,9 @@ class Context implements Ctx {
   }
   retryAfter(milliseconds: number): void {
     host.retryAfter(BigInt(Math.max(0, Math.ceil(milliseconds))));
+  }
+  emit(value: unknown): void {
+    host.emit(write(value));
   }
 }
 

@@ -8,6 +8,8 @@ declare module "wasmstep:step/ctx@0.1.0" {
   export function getStepResult(stepId: string): string | undefined;
   export function suspend(payload: string | undefined): never;
   export function retryAfter(milliseconds: bigint): void;
+  export function failureData(data: string): void;
+  export function emit(value: string): void;
 }
 
 interface JSON {

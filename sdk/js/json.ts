@@ -19,6 +19,8 @@ export function write(value: unknown): string {
 
 function plain(key: string, value: unknown): unknown {
   if (typeof value === "bigint") return JSON.rawJSON(String(value));
+  // With an exponent it is read back as a Number.
+  if (Number.isInteger(value) && !Number.isSafeInteger(value)) return JSON.rawJSON((value as number).toExponential());
   if (typeof value === "string") return value.length > PIECE ? JSON.rawJSON(quoteInPieces(value)) : value;
   const what = unfit(value);
   if (what === undefined) return value;

@@ -15,6 +15,9 @@ interface Host {
   data(name: "stepResult", id: string): unknown;
   suspend(payload: unknown): never;
   retryAfter(milliseconds: number): void;
+  emit(value: unknown): void;
+  /** JSON as an output is written, but what it cannot hold is thrown. */
+  toJson(value: unknown): string;
   /** One of the node's `allow.env`. */
   env(name: string): string | undefined;
   envNames(): string[];

@@ -79,6 +79,9 @@ fn run(work: impl FnOnce(&Ctx, &Program) -> Result<String>) -> std::result::Resu
 fn failure(ctx: &Ctx, error: Error) -> Failure {
     let explain = || {
         let failure: Object = engine::call(ctx, "failure", (engine::thrown(ctx, error),))?;
+        if let Some(data) = failure.get::<_, Option<String>>("data")?.filter(|_| host::is_executing()) {
+            step::failure_data(&data);
+        }
         Result::Ok(Failure { message: failure.get("message")?, permanent: failure.get("permanent")? })
     };
     explain().unwrap_or_else(|_| Failure {

@@ -5,3 +5,5 @@ mod write;
 
 pub use read::read;
 pub use write::{WriteError, write};
+
+const MAX_SAFE_INTEGER: f64 = 9_007_199_254_740_991.0;

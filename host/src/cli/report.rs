@@ -158,7 +158,7 @@ fn remarks(step: &StepRecord) -> String {
     line(&[reused, tries, answerer, tokens, value].into_iter().flatten().collect::<Vec<_>>().join(", "))
 }
 
-pub(super) fn failure(Failure { code, message, step }: &Failure) -> String {
+pub(super) fn failure(Failure { code, message, step, .. }: &Failure) -> String {
     let step = if step.is_empty() { "The workflow".into() } else { line(step) };
     format!("{} failed with {code}: {}", style(step).bold(), indented(message, "    "))
 }

@@ -76,7 +76,7 @@ impl Executor {
                 let jitter = self.environment.effects.jitter();
                 let retry_at =
                     retry.and_then(|(retry, attempt)| next_try(retry, attempt, &error, jitter, self.environment.now()));
-                Fact::Failed { step, code: error.code, message: error.message, retry_at }
+                Fact::Failed { step, code: error.code, message: error.message, data: error.data, retry_at }
             }
         })
     }

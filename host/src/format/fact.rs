@@ -28,6 +28,7 @@ pub(crate) enum Fact {
         step: StepKey,
         code: FailureCode,
         message: String,
+        data: Option<Json>,
         retry_at: Option<Millis>,
     },
     Suspended {
@@ -78,6 +79,7 @@ impl Fact {
             | Self::Suspended { payload: value, .. }
             | Self::NeedsApproval { request: value, .. }
             | Self::Answered { answer: value, .. }
+            | Self::Noted { note: Note::Emit { data: value, .. }, .. }
             | Self::Signalled { data: value, .. } => value.as_str().len(),
             Self::Failed { message: text, .. } | Self::Noted { note: Note::Log(text), .. } => text.len(),
             Self::Noted { note: Note::Recording(bytes), .. } => bytes.len(),
@@ -97,4 +99,5 @@ pub(crate) enum Note {
     Recording(Arc<[u8]>),
     /// What the answer to a plugin that is suspending has to meet, beside the schemas of its node.
     Expects(Schemas),
+    Emit { data: Json, index: u32 },
 }

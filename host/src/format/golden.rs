@@ -26,7 +26,7 @@ fn key(number: u8) -> StepKey {
 }
 
 fn failure(code: FailureCode) -> Failure {
-    Failure { code, message: "message".into(), step: "step".into() }
+    Failure { code, message: "message".into(), step: "step".into(), data: Some(json(4)) }
 }
 
 fn request() -> Request {
@@ -59,7 +59,7 @@ fn facts() -> Vec<Entry> {
         Diverged,
         HostCrashed,
     ];
-    let failed = codes.map(|code| Fact::Failed { step: key(1), code, message: "why".into(), retry_at: Some(9) });
+    let failed = codes.map(|code| Fact::Failed { step: key(1), code, message: "why".into(), data: Some(json(8)), retry_at: Some(9) });
     let (tokens, recording) = (Tokens { input: 1, output: 2 }, [1, 2].into());
     let notes = [
         Note::Log("line".into()),
@@ -67,6 +67,7 @@ fn facts() -> Vec<Entry> {
         Note::Tokens(tokens),
         Note::Recording(recording),
         Note::Expects(schemas()),
+        Note::Emit { data: json(5), index: 6 },
     ];
     let others = [
         Fact::Started,
@@ -133,6 +134,7 @@ fn history() -> History {
         WaitAnswer { wait: "wait".into(), answered_by: "by".into() },
         SignalDrop { name: name(), message: "why".into() },
         ForeachList { elements: 3 },
+        StepEmit { data: json(5), attempt: 1, index: 6 },
         CompositionExit { kind: Loop, id: id(), name: name(), status: Status::Failed, error: Some(error) },
     ];
     let kinds =

@@ -69,7 +69,7 @@ fn any_fact(random: &mut SmallRng, step: StepKey) -> Fact {
         2 => Fact::Paused,
         3 => Fact::Recovered,
         4 => Fact::Noted { step, note: Note::Log("a\nb".into()) },
-        5..8 => Fact::Failed { step, code: FailureCode::StepFailed, message: String::new(), retry_at },
+        5..8 => Fact::Failed { step, code: FailureCode::StepFailed, message: String::new(), data: None, retry_at },
         8..11 => Fact::Suspended { step, payload: value },
         11..14 => Fact::NeedsApproval { step, request: value },
         14..16 => Fact::Signalled { name, data: value, by, id: None },

@@ -3,7 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::ser::SerializeStruct;
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::event::HIDDEN;
+use crate::Json;
 
 /// The result of a call to the library.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -93,7 +97,8 @@ pub struct Blocked {
 }
 
 /// Why a step, and perhaps its run, failed.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
+#[non_exhaustive]
 pub struct Failure {
     /// What kind of failure this is.
     pub code: FailureCode,
@@ -101,6 +106,35 @@ pub struct Failure {
     pub message: String,
     /// The path of the step that failed; empty where the workflow's own output missed its schema.
     pub step: Arc<str>,
+    /// What a program can act on, such as the `code` and `status` of the error that a script threw.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub data: Option<Json>,
+}
+
+impl Failure {
+    pub(crate) fn new(code: FailureCode, message: impl Into<String>, step: Arc<str>) -> Self {
+        Self { code, message: message.into(), step, data: None }
+    }
+
+    /// Blanks what the step wrote, for a reader who must not learn the link that answers a wait.
+    pub(crate) fn hide(&mut self) {
+        (self.message, self.data) = (HIDDEN.into(), None);
+    }
+}
+
+/// JSON leaves out `data` where there is none, which a format that goes by position cannot.
+impl Serialize for Failure {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let has_data = self.data.is_some() || !serializer.is_human_readable();
+        let mut fields = serializer.serialize_struct("Failure", 3 + usize::from(has_data))?;
+        fields.serialize_field("code", &self.code)?;
+        fields.serialize_field("message", &self.message)?;
+        fields.serialize_field("step", &self.step)?;
+        if has_data {
+            fields.serialize_field("data", &self.data)?;
+        }
+        fields.end()
+    }
 }
 
 /// The kinds of [`Failure`].

@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::{Failure, Millis, Request, Status, Tokens};
+use crate::{Failure, Json, Millis, Request, Status, Tokens};
 
 /// Stands for text that may hold the link to a wait, before those who may not answer it.
 pub(crate) const HIDDEN: &str = "(hidden: it may hold the link that answers a wait)";
 
 /// One thing that happened in a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(remote = "Self")]
 pub struct Event {
     /// Its place among the run's events, from 1.
     pub seq: u64,
@@ -23,6 +25,28 @@ pub struct Event {
     pub step: Option<Arc<str>>,
     #[serde(skip)]
     pub(crate) knows_link: bool,
+}
+
+impl Serialize for Event {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Self::serialize(self, serializer)
+    }
+}
+
+/// `serde` buffers a tagged value, and cannot give its text back. So `data` is taken out first, and put back after.
+impl<'de> Deserialize<'de> for Event {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let whole = Json::deserialize(deserializer)?;
+        let data = whole.get("data").or_else(|| whole.get("error")?.get("data"));
+        let member = data.as_ref().map(|data| format!(r#""data":{data}"#));
+        let rest = member.map_or(whole.to_string(), |member| whole.as_str().replacen(&member, r#""data":null"#, 1));
+        let mut event = Self::deserialize(&mut serde_json::Deserializer::from_str(&rest)).map_err(D::Error::custom)?;
+        match &mut event.kind {
+            EventKind::StepEmit { data: emitted, .. } => *emitted = data.unwrap_or_else(Json::null),
+            kind => kind.failure_mut().into_iter().for_each(|failure| failure.data = data.clone()),
+        }
+        Ok(event)
+    }
 }
 
 /// The kinds of [`Event`].
@@ -57,6 +81,14 @@ pub enum EventKind {
     /// The step printed a line.
     #[serde(rename = "step.log")]
     StepLog { message: String },
+    /// The step called `ctx.emit`. `index` counts from 0 in each execution of a try.
+    #[serde(rename = "step.emit")]
+    StepEmit {
+        #[serde(skip_deserializing, default = "Json::null")]
+        data: Json,
+        attempt: u32,
+        index: u32,
+    },
     /// The step made an HTTP request.
     #[serde(rename = "http.request")]
     HttpRequest(Request),
@@ -128,19 +160,26 @@ impl Event {
 
     /// Blanks what a `notify` step wrote, for a reader who must not learn the link that answers its wait.
     pub fn hide_links(&mut self) {
-        use EventKind::{CompositionExit, HttpRequest, StepEnd, StepLog, StepRetry};
         if !self.knows_link {
             return;
         }
         match &mut self.kind {
-            StepLog { message } => *message = HIDDEN.into(),
-            StepRetry { error, .. }
-            | StepEnd { error: Some(error), .. }
-            | CompositionExit { error: Some(error), .. } => {
-                error.message = HIDDEN.into();
+            EventKind::StepLog { message } => *message = HIDDEN.into(),
+            EventKind::StepEmit { data, .. } => *data = Json::of(HIDDEN),
+            EventKind::HttpRequest(request) => (request.url, request.error) = (HIDDEN.into(), None),
+            kind => kind.failure_mut().into_iter().for_each(Failure::hide),
+        }
+    }
+}
+
+impl EventKind {
+    fn failure_mut(&mut self) -> Option<&mut Failure> {
+        match self {
+            Self::StepRetry { error, .. } => Some(error),
+            Self::RunEnd { error, .. } | Self::StepEnd { error, .. } | Self::CompositionExit { error, .. } => {
+                error.as_mut()
             }
-            HttpRequest(request) => (request.url, request.error) = (HIDDEN.into(), None),
-            _ => {}
+            _ => None,
         }
     }
 }

@@ -216,7 +216,7 @@ impl StepRecord {
         if self.knows_link {
             self.payload = Json::of(HIDDEN);
             self.output = self.output.take().map(|_| Json::of(HIDDEN));
-            self.error.iter_mut().for_each(|error| error.message = HIDDEN.into());
+            self.error.iter_mut().for_each(|error| error.hide());
         }
     }
 }
@@ -224,6 +224,6 @@ impl StepRecord {
 impl Wait {
     /// As [`Run::hide_links`].
     pub fn hide_links(&mut self) {
-        self.notify_failed.iter_mut().for_each(|error| error.message = HIDDEN.into());
+        self.notify_failed.iter_mut().for_each(Failure::hide);
     }
 }

@@ -158,6 +158,7 @@ pub struct StepError {
     pub(crate) message: String,
     pub(crate) permanent: bool,
     pub(crate) retry_after: Option<Duration>,
+    pub(crate) data: Option<Json>,
     /// Set where a native step has not failed, but suspends with this payload.
     pub(crate) suspension: Option<Json>,
 }
@@ -180,10 +181,16 @@ impl StepError {
         Self { retry_after: Some(delay), ..self }
     }
 
+    /// Gives the failure its `data`, for an `onError` or a caller to act on.
+    #[must_use]
+    pub fn with_data(self, data: Json) -> Self {
+        Self { data: Some(data), ..self }
+    }
+
     pub(crate) fn of(code: FailureCode, message: impl Into<String>) -> Self {
         use FailureCode::{Denied, Diverged, InvalidInput, UndeclaredSuspend};
         let permanent = matches!(code, InvalidInput | UndeclaredSuspend | Denied | Diverged);
-        Self { code, message: message.into(), permanent, retry_after: None, suspension: None }
+        Self { code, message: message.into(), permanent, retry_after: None, data: None, suspension: None }
     }
 }
 

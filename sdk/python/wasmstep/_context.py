@@ -75,3 +75,7 @@ class Context:
     def retry_after(self, delay: timedelta) -> None:
         """Should this try fail, the next one starts no sooner than `delay` from now."""
         host.retry_after(max(0, delay // timedelta(milliseconds=1)))
+
+    def emit(self, value: object) -> None:
+        """Tells those who watch the run at once, by the event `step.emit`."""
+        host.emit(_json.write(value))

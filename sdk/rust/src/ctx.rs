@@ -59,6 +59,14 @@ pub fn retry_after(delay: Duration) {
     host::retry_after(delay.as_millis().try_into().unwrap_or(u64::MAX));
 }
 
+/// Tells those who watch the run at once, by the event `step.emit`.
+///
+/// # Panics
+/// If `value` cannot be written as JSON.
+pub fn emit(value: &impl Serialize) {
+    host::emit(&serde_json::to_string(value).expect("the emitted value cannot be written as JSON"));
+}
+
 /// Another try would be handed the same JSON, so a mismatch is permanent.
 pub(crate) fn read<T: DeserializeOwned>(what: &str, json: &str) -> Result<T> {
     serde_json::from_str(json).map_err(|error| Error::permanent(format_args!("cannot read {what}: {error}")))

@@ -9,6 +9,7 @@ export const ctx: Record<string, unknown> = {
     return results.get(id);
   },
   suspend: (payload?: unknown): never => host.suspend(payload),
+  emit: (value: unknown): void => host.emit(value),
   retryAfter(milliseconds: unknown): void {
     if (typeof milliseconds !== "number" || !(milliseconds >= 0)) {
       throw new TypeError("retryAfter takes a number of milliseconds");

@@ -1,4 +1,5 @@
 /** Makes errors name the user's own files, lines and columns, and nothing of the engine. */
+import { failureData } from "../../../../sdk/js/failure.ts";
 
 export interface Place {
   file: string;
@@ -13,7 +14,7 @@ interface Frame extends Place {
 const FRAME = /^ {4}at (?:(.*?) \((.*):(\d+):(\d+)\)|(.*):(\d+):(\d+))$/gm;
 /** How many places a failure's message lists. */
 const PLACES = 4;
-const NODE_ONLY = /^(require|module|exports|process|Buffer|__dirname) is not defined$/;
+const COMMON_JS = /^(require|module|exports|__dirname) is not defined$/;
 
 const show = ({ file, line, column }: Place): string => `${file}:${line}:${column}`;
 
@@ -72,17 +73,17 @@ function summary(thrown: unknown, causes = 3): string {
   if (typeof message !== "string") return host.library("inspect").inspect(thrown, { breakLength: Infinity });
   const kind = typeof name === "string" ? name : "Error";
   let text = !message ? kind : kind === "Error" ? message : `${kind}: ${message}`;
-  if (kind === "ReferenceError" && NODE_ONLY.test(message))
-    text += "; a script is an ES module, without Node's globals";
+  if (kind === "ReferenceError" && COMMON_JS.test(message)) text += "; a script is an ES module, so use `import`";
   return cause === undefined || causes === 0 ? text : `${text}, caused by: ${summary(cause, causes - 1)}`;
 }
 
 /** Why an execution failed. */
-export function failure(thrown: unknown): { message: string; permanent: boolean } {
+export function failure(thrown: unknown): { message: string; permanent: boolean; data: string | undefined } {
   const { stack, permanent } = Object(thrown);
   const places = [...new Set(framesOf(stack).map(show))].slice(0, PLACES);
   const where = places.length > 0 ? ` (at ${places.join(", called from ")})` : "";
-  return { message: (summary(thrown) + where).toWellFormed(), permanent: permanent === true };
+  const message = (summary(thrown) + where).toWellFormed();
+  return { message, permanent: permanent === true, data: failureData(thrown, host.toJson) };
 }
 
 /** Why a script cannot be used. */

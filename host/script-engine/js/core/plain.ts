@@ -2,6 +2,7 @@
 import { opaqueKind, withArticle } from "../../../../sdk/js/opaque.ts";
 
 export const toBigInt = BigInt;
+export const toExponential = (number: number): string => number.toExponential();
 export const isArray = Array.isArray;
 
 const REMEDIES: Record<string, string> = {

@@ -5,6 +5,6 @@ import "../core/warm-up.ts";
 export { ctx, enterExpression } from "../core/ctx.ts";
 export { failure, problem } from "../core/errors.ts";
 export { turn } from "../core/event-loop.ts";
-export { isArray, showPath, toBigInt, toPlain } from "../core/plain.ts";
+export { isArray, showPath, toBigInt, toExponential, toPlain } from "../core/plain.ts";
 export * from "../modules/script.ts";
 export { rejectionHandled, unhandledRejection } from "../web/uncaught.ts";

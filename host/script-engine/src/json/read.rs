@@ -2,10 +2,10 @@
 
 use rquickjs::{Ctx, Error, Result, Value, qjs};
 
+use super::MAX_SAFE_INTEGER;
 use crate::bytecode::owned;
 use crate::engine;
 
-const MAX_SAFE_INTEGER: f64 = 9_007_199_254_740_991.0;
 
 pub fn read<'js>(ctx: &Ctx<'js>, text: &str) -> Result<Value<'js>> {
     let mut reader = Reader { ctx, raw: ctx.as_raw().as_ptr(), text, at: 0, objects: 0 };

@@ -3,6 +3,7 @@
 use rquickjs::atom::PredefinedAtom;
 use rquickjs::{Atom, Coerced, Ctx, Error, Object, Value, qjs};
 
+use super::MAX_SAFE_INTEGER;
 use crate::engine;
 
 /// Past the host's own limit, which gives the exact rule. This one only ends the recursion.
@@ -73,6 +74,9 @@ impl<'js> Writer<'_, 'js> {
             self.text.push_str(if truth { "true" } else { "false" });
         } else if value.is_null() || value.is_undefined() {
             self.text.push_str("null");
+        } else if value.as_number().is_some_and(|number| number.is_finite() && number.abs() > MAX_SAFE_INTEGER) {
+            // As whole digits it would be read back as a BigInt.
+            self.text.push_str(&engine::call::<String>(self.ctx, "toExponential", (value.clone(),))?);
         } else if value.is_number() || value.is_big_int() {
             let digits = value.get::<Coerced<String>>()?.0;
             if value.as_number().is_some_and(|number| !number.is_finite()) {

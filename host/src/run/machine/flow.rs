@@ -212,7 +212,7 @@ impl Machine {
         }
         let message =
             format!("`until` was still false after {} rounds; raise `max`, or set `exhausted: continue`", repeat.max);
-        self.fail(path, Failure { code: FailureCode::LoopExhausted, message, step: path.path().clone() });
+        self.fail(path, Failure::new(FailureCode::LoopExhausted, message, path.path().clone()));
     }
 
     /// Runs one of the node's lists in a scope of its own.

@@ -128,8 +128,8 @@ impl Machine {
         match fact {
             Fact::Started => self.begin_run(),
             Fact::Returned { step, value } if self.takes_outcome(&step) => self.returned(&step, value),
-            Fact::Failed { step, code, message, retry_at } if self.takes_outcome(&step) => {
-                self.try_failed(Failure { code, message, step: step.path().clone() }, retry_at);
+            Fact::Failed { step, code, message, data, retry_at } if self.takes_outcome(&step) => {
+                self.try_failed(Failure { code, message, data, step: step.path().clone() }, retry_at);
             }
             Fact::Suspended { step, payload } if self.takes_outcome(&step) => self.suspend(&step, payload),
             Fact::NeedsApproval { step, request } if self.takes_outcome(&step) => self.seek_approval(&step, request),
@@ -258,6 +258,10 @@ impl Machine {
         match note {
             Note::Log(text) => {
                 text.split('\n').for_each(|line| self.emit(step, EventKind::StepLog { message: line.into() }));
+            }
+            Note::Emit { data, index } => {
+                let attempt = frame.tries.failed + 1;
+                self.emit(step, EventKind::StepEmit { data, attempt, index });
             }
             Note::Request(request) => self.emit(step, EventKind::HttpRequest(request)),
             Note::Tokens(used) => {

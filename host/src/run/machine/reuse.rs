@@ -45,7 +45,7 @@ impl Machine {
     }
 
     fn diverge(&mut self, path: &StepKey, message: String) {
-        self.divergence.get_or_insert(Failure { code: FailureCode::Diverged, message, step: path.path().clone() });
+        self.divergence.get_or_insert(Failure::new(FailureCode::Diverged, message, path.path().clone()));
     }
 
     /// Puts a step off until all outputs that can be reused have been: a failure would cut them short, and a step

@@ -2,7 +2,6 @@
 
 use super::Machine;
 use crate::format::{Ending, Frame, ListName, NodeInput, Phase, Signals};
-use crate::model::event::HIDDEN;
 use crate::model::key::StepKey;
 use crate::{EventKind, Failure, FailureCode, Json};
 
@@ -46,7 +45,7 @@ impl Machine {
         let Some(step) = self.unfinished_tasks().into_iter().next() else { return };
         let message =
             format!("the host stopped {MAX_CRASHES} times in a row during this step, so it is not tried again");
-        let failure = Failure { code: FailureCode::HostCrashed, message, step: step.path().clone() };
+        let failure = Failure::new(FailureCode::HostCrashed, message, step.path().clone());
         if self.state.ending.is_some() {
             return self.fail(&step, failure);
         }
@@ -82,9 +81,11 @@ impl Machine {
         let unwinding = &mut self.state.unwinding;
         match failure {
             None => unwinding.undone.push(path.clone()),
-            Some((failure, false)) => unwinding.failures.push((path.clone(), failure)),
-            Some((failure, true)) => {
-                unwinding.failures.push((path.clone(), Failure { message: HIDDEN.into(), ..failure }))
+            Some((mut failure, knows_link)) => {
+                if knows_link {
+                    failure.hide();
+                }
+                unwinding.failures.push((path.clone(), failure));
             }
         }
         self.undo_next();

@@ -167,7 +167,7 @@ impl Machine {
         let Phase::Closed(closure) = self.set_phase(path, Phase::Running) else { return };
         let runs_again =
             self.plan.node(self.frame(path).node).step().and_then(|step| step.suspend) == Some(Suspend::Again);
-        let failure = |code, message: &str| Failure { code, message: message.into(), step: path.path().clone() };
+        let failure = |code, message: &str| Failure::new(code, message, path.path().clone());
         let frame = self.frame_mut(path);
         match closure {
             Closure::Answer { answer, payload } if runs_again => {

@@ -11,6 +11,7 @@ use crate::model::back_off::BackOff;
 use crate::{Context, Json};
 
 const STORE_PATIENCE: Duration = Duration::from_secs(120);
+const MAX_FAILURE_DATA: usize = 16 << 10;
 
 /// Unwinds a guest that called `suspend`, past any handler of its own.
 #[derive(Debug, thiserror::Error)]
@@ -81,6 +82,19 @@ impl ctx::Host for Guest {
     fn retry_after(&mut self, milliseconds: u64) -> Result<()> {
         self.context()?;
         self.retry_after = Some(Duration::from_millis(milliseconds));
+        Ok(())
+    }
+
+    fn failure_data(&mut self, data: String) -> Result<()> {
+        self.context()?;
+        // Data that cannot be kept must not hide the failure that it is about.
+        self.failure_data = Some(data).filter(|data| data.len() <= MAX_FAILURE_DATA).and_then(|it| Json::parse(it).ok());
+        Ok(())
+    }
+
+    fn emit(&mut self, value: String) -> Result<()> {
+        self.context()?;
+        self.log.emit(self.json(value, "emitted value")?);
         Ok(())
     }
 }

@@ -24,7 +24,7 @@ impl Guest {
             Ok(output) => self.json(output, "output").map(Outcome::Returned),
             // A script engine turns refused memory into an exception, or into none that it can show.
             Err(_) if self.program.is_some() && self.memory.was_refused() => Err(self.memory.error()),
-            Err(Failure { message, permanent }) => Err(StepError { permanent, ..StepError::new(message) }),
+            Err(Failure { message, permanent }) => Err(StepError { permanent, data: self.failure_data.clone(), ..StepError::new(message) }),
         })
     }
 
@@ -32,6 +32,8 @@ impl Guest {
     pub(crate) fn stopped(&mut self, mut error: wasmtime::Error) -> Result<Outcome> {
         let ending = if let Some(Suspension(payload)) = error.downcast_mut() {
             payload.take().map_or(Ok(Json::null()), |text| self.json(text, "suspend payload")).map(Outcome::Suspended)
+        } else if let Some(failure) = error.downcast_ref::<StepError>() {
+            Err(failure.clone())
         } else if let Some(trouble) = error.downcast_ref::<crate::Error>() {
             return Err(trouble.clone());
         } else if error.root_cause().to_string().contains("fuel allocated for hostcalls") {

@@ -1,4 +1,4 @@
-//! What a guest prints: passed on in whole lines as it happens, up to `limits.log`.
+//! What a guest prints and emits: passed on as it happens, text in whole lines, up to `limits.log`.
 
 use std::sync::Arc;
 
@@ -9,6 +9,7 @@ use tokio::io::AsyncWrite;
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
 
+use crate::Json;
 use crate::format::Note;
 use crate::format::recording::Problem;
 use crate::model::step::Request;
@@ -40,6 +41,7 @@ struct State {
     unfinished: [Vec<u8>; 2],
     tail: Vec<u8>,
     failed_request: Option<String>,
+    emitted: u32,
 }
 
 impl Log {
@@ -66,6 +68,19 @@ impl Log {
                 ms: 0,
             }));
         }
+    }
+
+    pub(super) fn emit(&self, data: Json) {
+        let state = &mut *self.0.lock();
+        let Some(reporter) = &state.reporter else { return };
+        let price = MIN_LINE_BYTES.max(data.as_str().len()) as u64;
+        if price > state.limit - state.used {
+            reporter.note(Note::Log(dropped(state.limit)));
+            state.reporter = None;
+            return;
+        }
+        reporter.note(Note::Emit { data, index: state.emitted });
+        (state.used, state.emitted) = (state.used + price, state.emitted + 1);
     }
 
     pub(super) fn last_failed_request(&self) -> Option<String> {
@@ -123,10 +138,7 @@ impl State {
                 text.extend([&line[..line.floor_char_boundary(room)], "\n"]);
             }
             if is_full {
-                text += &format!(
-                    "the rest of this step's log is dropped, as it passed {} (`limits.log`)\n",
-                    size(self.limit)
-                );
+                text.extend([&dropped(self.limit), "\n"]);
                 break;
             }
             self.used += price as u64;
@@ -138,6 +150,10 @@ impl State {
             self.reporter = None;
         }
     }
+}
+
+fn dropped(limit: u64) -> String {
+    format!("the rest of this step's log is dropped, as it passed {} (`limits.log`)", size(limit))
 }
 
 /// Where the UTF-8 character that holds the byte `at` begins.

@@ -25,7 +25,7 @@ use crate::sandbox::effects::Effects;
 use crate::sandbox::report::Synced;
 use crate::workflow::access::Allow;
 use crate::workflow::toolchain::ReadImport;
-use crate::{Context, Limits};
+use crate::{Context, Json, Limits};
 use disk::DiskLimit;
 pub(super) use log::Log;
 use log::Stream;
@@ -55,6 +55,7 @@ pub(super) struct Guest {
     program: Option<Arc<Program>>,
     read_import: Option<ReadImport>,
     retry_after: Option<Duration>,
+    failure_data: Option<Json>,
     /// `None` while a step is being loaded.
     clock: Option<WallClock>,
     memory: MemoryLimit,
@@ -102,6 +103,7 @@ impl Guest {
             program: None,
             read_import: None,
             retry_after: None,
+            failure_data: None,
             clock: None,
             memory: MemoryLimit::new(limits.memory),
             disk: None,

@@ -70,7 +70,7 @@ impl Legacy {
         PriorResult {
             input,
             is_effect: result.is_ok() && node.step().is_some_and(Step::may_change_anything),
-            result: result.map_err(|journal::Failure { code, message, step }| Failure { code, message, step }),
+            result: result.map_err(|journal::Failure { code, message, step }| Failure::new(code, message, step)),
             answered: answered.map(|journal::Answered { wait, payload, by }| Answered { wait, payload, by, is_result }),
             ended: 0,
             is_final: self.is_final,

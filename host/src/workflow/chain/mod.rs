@@ -178,7 +178,8 @@ impl<'a> Chain<'a> {
         let may_give_an_answer = node.step().is_some_and(|step| step.suspend == Some(Suspend::Next));
         self.file.nodes.entry(&node.id).and_modify(|twin| *twin = None).or_insert((!may_give_an_answer).then_some(id));
         if !node.on_error.is_empty() {
-            let error = Rc::new(Shape::object(["code", "message", "step"].map(|key| (key, Shape::of(STRING).into()))));
+            let error = Shape::object(["code", "message", "step"].map(|key| (key, Shape::of(STRING).into())));
+            let error = Rc::new(error.or(&Shape::object([("data", Shape::unknown().into())]).laid_over(&error)));
             let with_error = |input: &Flow| {
                 // Where `with` itself fails, the input is the one that it was to replace.
                 let input = if node.with.is_some() { Shape::unknown().into() } else { input.shape() };

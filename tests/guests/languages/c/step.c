@@ -49,6 +49,7 @@ ws_json ws_execute(ws_json input) {
   }
   if (strcmp(action, "fail") == 0 && ws_info().attempt == 1) {
     ws_retry_after(300);
+    ws_emit("[\"é\"]");
     return (ws_is_true(ws_get(config, "permanent")) ? ws_fail_permanently : ws_fail)("told to %s ✗", action);
   }
   return report(input);

@@ -50,6 +50,7 @@ func act(input object) (any, error) {
 		wasmstep.Suspend(input)
 	case config.Do == "fail" && wasmstep.Info().Attempt == 1:
 		wasmstep.RetryAfter(300 * time.Millisecond)
+		wasmstep.Emit([]string{"é"})
 		err := errors.New("told to fail ✗")
 		if config.Permanent {
 			err = fmt.Errorf("wrapped: %w", wasmstep.Permanent(err))

@@ -16,6 +16,7 @@ export default async function (ctx: Ctx): Promise<unknown> {
     case "fail":
       if (ctx.attempt > 1) break;
       ctx.retryAfter(300);
+      ctx.emit(["é"]);
       throw Object.assign(new Error("told to fail ✗"), { permanent: ctx.config.permanent });
     case "panic":
       throw "told to panic";

@@ -17,6 +17,7 @@ def act(ctx: Context) -> object:
             ctx.suspend(ctx.input)
         case "fail" if ctx.attempt == 1:
             ctx.retry_after(timedelta(milliseconds=300))
+            ctx.emit(["é"])
             raise (PermanentError if ctx.config.get("permanent") else ValueError)("told to fail ✗")
         case "panic":
             raise AssertionError("told to panic")

@@ -42,6 +42,7 @@ fn act(input: Json) -> Result<Json> {
         }
         "fail" if ctx::info().attempt == 1 => {
             ctx::retry_after(Duration::from_millis(300));
+            ctx::emit(&["é"]);
             return Err(if config.permanent {
                 Error::permanent("told to fail ✗")
             } else {
