@@ -8,13 +8,13 @@ use rquickjs::{
     CatchResultExt, Context, Ctx, Error, Exception, FromJs, Function, Object, Persistent, Result, Runtime, Value, qjs,
 };
 
-pub use crate::rejections::{has_unhandled_rejection, throw_unhandled_rejection};
-use crate::{heap, host, modules, rejections, snapshot};
+pub use crate::rejections::throw_unhandled_rejection;
+use crate::{host, memory, modules, rejections, snapshot};
 
 /// QuickJS can only watch the stack in linear memory. This limit is met before that one ends (see `build`),
 /// and, thanks to `recursion.h`, before the 2 MiB of the machine's that the host gives.
 const STACK_LIMIT: usize = 448 << 10;
-/// A collection visits every object of the snapshot. Most steps end before they allocate this much.
+/// Most steps end before they allocate this much.
 const FIRST_COLLECTION: usize = 1 << 20;
 
 type Saved = Persistent<Value<'static>>;
@@ -26,12 +26,11 @@ struct Engine {
 
 thread_local! {
     static ENGINE: OnceCell<Engine> = const { OnceCell::new() };
-    static CLAIMED: Cell<bool> = const { Cell::new(false) };
     static HALTED: Cell<bool> = const { Cell::new(false) };
 }
 
 pub fn start() -> std::result::Result<(), String> {
-    let runtime = Runtime::new_with_alloc(heap::Heap).map_err(|error| error.to_string())?;
+    let runtime = Runtime::new_with_alloc(memory::Heap).map_err(|error| error.to_string())?;
     runtime.set_max_stack_size(STACK_LIMIT);
     runtime.set_loader(modules::Files, modules::Files);
     runtime.set_interrupt_handler(Some(Box::new(halted)));
@@ -43,14 +42,17 @@ pub fn start() -> std::result::Result<(), String> {
         let core = host::functions(&ctx).and_then(|host| snapshot::library(ctx.clone(), "core".into(), host.into()));
         core.catch(&ctx).map(|core| Persistent::save(&ctx, core)).map_err(|error| error.to_string())
     })?;
-    runtime.run_gc();
-    runtime.set_gc_threshold(runtime.memory_usage().malloc_size as usize + FIRST_COLLECTION);
-    ENGINE.with(|engine| engine.set(Engine { context, core })).map_err(|_| "started twice".into())
+    ENGINE.with(|engine| engine.set(Engine { context, core })).map_err(|_| "started twice")?;
+    collect();
+    Ok(())
 }
 
-/// A program may be a list of changes to the snapshot, which is only right for a fresh instance.
-pub fn claim() {
-    assert!(!CLAIMED.replace(true), "an instance serves one call");
+/// Collects garbage before an image is taken, and puts off the next collection, which would copy all its pages.
+pub fn collect() {
+    let runtime = ENGINE.with(|engine| engine.get().expect("not started").context.runtime().clone());
+    runtime.run_gc();
+    let live = runtime.memory_usage().malloc_size as usize;
+    runtime.set_gc_threshold(live + FIRST_COLLECTION.max(live / 2));
 }
 
 pub fn with<T>(work: impl FnOnce(&Ctx) -> T) -> T {

@@ -55,6 +55,8 @@ pub fn functions<'js>(ctx: &Ctx<'js>) -> Result<Object<'js>> {
     add(&host, "data", data)?;
     add(&host, "suspend", suspend)?;
     add(&host, "retryAfter", |ctx, delay: f64| reach_outside(&ctx).map(|()| step::retry_after(delay as u64)))?;
+    add(&host, "emit", emit)?;
+    add(&host, "toJson", execute::to_json)?;
     add(&host, "env", env::value)?;
     add(&host, "envNames", env::names)?;
     add(&host, "print", print)?;
@@ -94,6 +96,12 @@ fn suspend<'js>(ctx: Ctx<'js>, payload: Value<'js>) -> Result<()> {
     reach_outside(&ctx)?;
     let payload = (!payload.is_undefined()).then(|| execute::encode(&ctx, payload, "the payload of `suspend`"));
     step::suspend(payload.transpose()?.as_deref());
+    Ok(())
+}
+
+fn emit<'js>(ctx: Ctx<'js>, value: Value<'js>) -> Result<()> {
+    reach_outside(&ctx)?;
+    step::emit(&execute::encode(&ctx, value, "the value of `emit`")?);
     Ok(())
 }
 

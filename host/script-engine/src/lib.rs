@@ -5,11 +5,11 @@ mod crypto;
 mod engine;
 mod env;
 mod execute;
-mod heap;
 mod host;
 mod http;
 mod intl;
 mod json;
+mod memory;
 mod modules;
 mod node;
 mod prepare;
@@ -19,6 +19,7 @@ mod snapshot;
 mod web;
 
 use exports::wasmstep::script::compiler::{self, Form, Place, Problem};
+use exports::wasmstep::script::runner::{self, Bounds};
 use exports::wasmstep::step::meta;
 use exports::wasmstep::step::step::{self, Failure};
 
@@ -33,21 +34,32 @@ export!(Component);
 
 impl compiler::Guest for Component {
     fn prepare(form: Form, text: String, start: Place) -> Result<Vec<u8>, Problem> {
-        engine::claim();
-        prepare::prepare(form, &text, &start)
+        // Copies, as the first argument may be on the stack: see `memory`.
+        prepare::prepare(form, &text.clone(), &start.clone())
+    }
+}
+
+impl runner::Guest for Component {
+    fn snapshot(bundle: Vec<u8>, bounds: Bounds) -> Result<Option<u32>, Problem> {
+        let copy = bundle.clone();
+        memory::wipe_what_is_freed();
+        drop(bundle);
+        prepare::snapshot(copy, bounds)
+    }
+
+    fn load(program: Vec<u8>) {
+        program::load(program);
     }
 }
 
 impl step::Guest for Component {
     fn execute(input: String) -> Result<String, Failure> {
-        engine::claim();
         execute::execute(input)
     }
 }
 
 impl meta::Guest for Component {
     fn describe() -> String {
-        engine::claim();
         execute::describe()
     }
 }

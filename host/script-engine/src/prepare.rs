@@ -1,16 +1,17 @@
-//! Turns source text into a [`Program`].
+//! Turns source text into a program.
 
 use rquickjs::{Ctx, Error, Object};
 
 use crate::exports::wasmstep::script::compiler::{Form, Place, Problem};
-use crate::heap::Checkpoint;
-use crate::program::{Origin, Program};
-use crate::{bytecode, engine, execute, host, modules};
+use crate::exports::wasmstep::script::runner::Bounds;
+use crate::program::{self, Function, Origin};
+use crate::wasmstep::script::image;
+use crate::{bytecode, engine, env, host, memory, modules};
 
 pub fn prepare(form: Form, text: &str, start: &Place) -> Result<Vec<u8>, Problem> {
     let text = modules::tidy(text);
     match form {
-        Form::Module => module(&text, &start.file),
+        Form::Module => engine::with(|ctx| modules::compile(ctx, &start.file, &text).map_err(|it| problem(ctx, it))),
         Form::Body => function(&text, false, start),
         Form::Expression => function(text.trim_end().trim_end_matches(';'), true, start),
     }
@@ -21,7 +22,9 @@ fn function(text: &str, is_expression: bool, start: &Place) -> Result<Vec<u8>, P
     let origin = Origin { line: start.line, indent: start.column.saturating_sub(1), wrapper: open.len() as u32 };
     host::set_origin(origin);
     engine::with(|ctx| match bytecode::compile(ctx, &format!("{open}{text}{close}"), Some(&start.file), start.line) {
-        Ok(bytecode) => Ok(Program::Function { is_expression, origin, bytecode: &bytecode }.encode()),
+        Ok(bytecode) => {
+            Ok(postcard::to_allocvec(&Function { is_expression, origin, bytecode: &bytecode }).expect("it is plain data"))
+        }
         Err(error) => Err(within(problem(ctx, error), text.trim_end(), start)),
     })
 }
@@ -37,22 +40,34 @@ fn within(mut problem: Problem, text: &str, start: &Place) -> Problem {
     problem
 }
 
-fn module(text: &str, entry: &str) -> Result<Vec<u8>, Problem> {
-    let snapshot = Checkpoint::take();
-    let bundle = engine::with(|ctx| modules::compile(ctx, entry, text).map_err(|error| problem(ctx, error)))?;
-    // SAFETY: all that is kept of compiling is bytes.
-    unsafe { snapshot.restore() };
-
-    // Run the top level now. Unless it reaches for a clock, a log or the like, no execution has to do it again.
-    engine::with(|ctx| match execute::evaluate(ctx, &bundle) {
-        Err(error) if !engine::halted() => Err(problem(ctx, error)),
-        _ => Ok(()),
+/// Runs a file's top level now, so that no execution has to, and saves the memory. If a stage reaches for a clock, a
+/// log or the like, or takes too much memory, nothing is saved, and this gives the number of stages before it.
+pub fn snapshot(bundle: Vec<u8>, bounds: Bounds) -> Result<Option<u32>, Problem> {
+    let Bounds { stages, variables, memory: max_size } = bounds;
+    env::expect(variables);
+    let stopped = engine::with(|ctx| {
+        let run = || {
+            program::link(ctx, &bundle)?;
+            while stages != Some(program::stages_done() as u32) {
+                let done = program::stages_done() as u32;
+                match program::advance(ctx) {
+                    _ if engine::halted() => return Ok(Some(done)),
+                    Ok(true) if memory::size() > max_size as usize => return Ok(Some(done)),
+                    Ok(true) => {}
+                    ended => return ended.map(|_| None),
+                }
+            }
+            Ok(None)
+        };
+        run().map_err(|error| problem(ctx, error))
     })?;
-    let finished = !engine::halted() && !engine::has_unhandled_rejection() && !modules::imports_late();
-    Ok(match snapshot.changes().filter(|_| finished) {
-        Some(patches) => Program::Image(patches).encode(),
-        None => Program::Modules(&bundle).encode(),
-    })
+    if stopped.is_none() {
+        drop(bundle);
+        env::expect(None);
+        engine::collect();
+        memory::with_image(|address, bytes| image::save(address as u32, bytes));
+    }
+    Ok(stopped)
 }
 
 fn problem(ctx: &Ctx, error: Error) -> Problem {

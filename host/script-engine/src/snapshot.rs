@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use rquickjs::{Context, Ctx, Function, Result, Runtime, Value};
 
-use crate::{bytecode, engine};
+use crate::{bytecode, engine, memory};
 
 thread_local! {
     /// The bytecode of each file in `js/libraries`, by name.
@@ -52,5 +52,7 @@ extern "C" fn snapshot_add_library(name: &'static Buffer, bytecode: &'static Buf
 /// Gives what went wrong, if anything.
 #[unsafe(no_mangle)]
 extern "C" fn snapshot_start() -> Box<Buffer> {
-    Box::new(Buffer(engine::start().err().unwrap_or_default().into_bytes()))
+    let error = Box::new(Buffer(engine::start().err().unwrap_or_default().into_bytes()));
+    memory::mark_fresh();
+    error
 }

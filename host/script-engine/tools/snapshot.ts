@@ -1,22 +1,16 @@
 /**
- * Starts the engine, and writes its memory back into the component as data.
+ * Starts the engine, and writes an image of its memory into the component.
  *
  * Wizer does the same, but cannot hand the engine anything. The libraries have to be compiled in another instance
  * and handed over as bytecode: compiling them takes more memory than a step may have.
  */
 import type { Library } from "./bundle.ts";
+import { engineModule, join, withImage } from "./component.ts";
 
-const CORE_MODULE = 1;
-const DATA = 11;
-const DATA_COUNT = 12;
-const HEADER_SIZE = 8;
-/** A run of this many zeros is worth a new data segment. */
+/** A run of this many zeros is worth a new patch. */
 const GAP = 64;
-
-interface Section {
-  id: number;
-  body: Uint8Array;
-}
+/** What lies below is the stack, which holds nothing between calls. See `build`. */
+const STACK_END = 512 << 10;
 
 /** One instance of the engine, seen through src/snapshot.rs. */
 class Engine {
@@ -67,56 +61,19 @@ function startedMemory(core: Uint8Array, libraries: Library[]): Uint8Array {
   return engine.memory;
 }
 
-/** LEB128 in a form that is right whether it is read as signed or not. */
-function leb(value: number): Uint8Array {
-  return value < 0x40 ? Uint8Array.of(value) : Uint8Array.of((value & 0x7f) | 0x80, ...leb(value >> 7));
-}
-
-/** Modules and components are framed alike. */
-function mapSections(binary: Uint8Array, change: (section: Section) => Uint8Array): Uint8Array {
-  const parts = [binary.subarray(0, HEADER_SIZE)];
-  for (let at = HEADER_SIZE; at < binary.length; ) {
-    const id = binary[at++];
-    let size = 0;
-    for (let shift = 0, more = true; more; shift += 7, at++) {
-      size |= (binary[at] & 0x7f) << shift;
-      more = binary[at] >= 0x80;
-    }
-    const body = change({ id, body: binary.subarray(at, at + size) });
-    parts.push(Uint8Array.of(id), leb(body.length), body);
-    at += size;
-  }
-  return Buffer.concat(parts);
-}
-
-function dataSegments(memory: Uint8Array): Uint8Array[] {
+/** As the host's `sandbox/code/image.rs` reads it: the size, and the bytes that are not zero, by address. */
+function image(memory: Uint8Array): Uint8Array {
   const runs: { start: number; end: number }[] = [];
-  memory.forEach((byte, at) => {
-    if (byte === 0) return;
+  for (let at = STACK_END; at < memory.length; at++) {
+    if (memory[at] === 0) continue;
     const last = runs.at(-1);
     if (last && at - last.end < GAP) last.end = at + 1;
     else runs.push({ start: at, end: at + 1 });
-  });
-  const [active, i32Const, end] = [0x00, 0x41, 0x0b];
-  return runs.map((run) =>
-    Buffer.concat([
-      Uint8Array.of(active, i32Const, ...leb(run.start), end),
-      leb(run.end - run.start),
-      memory.subarray(run.start, run.end),
-    ]),
-  );
+  }
+  const patches = runs.flatMap(({ start, end }) => [start, end - start, memory.subarray(start, end)]);
+  return join([memory.length, runs.length, ...patches]);
 }
 
 export function snapshot(component: Uint8Array, libraries: Library[]): Uint8Array {
-  // The engine is the first module. The others only wire up its imports.
-  let done = false;
-  return mapSections(component, ({ id, body: core }) => {
-    if (id !== CORE_MODULE || done) return core;
-    done = true;
-    const segments = dataSegments(startedMemory(core, libraries));
-    return mapSections(core, ({ id, body }) => {
-      if (id === DATA_COUNT) return leb(segments.length);
-      return id === DATA ? Buffer.concat([leb(segments.length), ...segments]) : body;
-    });
-  });
+  return withImage(component, image(startedMemory(engineModule(component), libraries)));
 }

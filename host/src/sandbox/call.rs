@@ -1,16 +1,18 @@
 //! One call to one fresh instance.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use wasmtime::Store;
 use wasmtime::component::types::ComponentItem;
 use wasmtime::component::{
-    Component, ComponentExportIndex, ComponentNamedList, Instance, InstancePre, Lift, Linker, Lower,
+    ComponentExportIndex, ComponentNamedList, Instance, InstancePre, Lift, Linker, Lower,
 };
 
 use super::guest::Guest;
-use super::guest::bindings::{Failure, Form, Place, Problem};
-use super::runtime::Loaded;
+use super::guest::bindings::{Bounds, Failure, Form, Place, Problem};
+use super::runtime::{Loaded, Parts};
 use super::schedule::{Meter, SLICE_TICKS};
 use super::{Shared, Trouble};
 use crate::admission::{Applicant, Flow, Needs, Permit};
@@ -20,29 +22,39 @@ use crate::{FailureCode, Json, Result, StepError};
 const STEP: &str = "wasmstep:step/step@0.1.0";
 const META: &str = "wasmstep:step/meta@0.1.0";
 const COMPILER: &str = "wasmstep:script/compiler@0.1.0";
+const RUNNER: &str = "wasmstep:script/runner@0.1.0";
 
 /// A component whose imports are resolved and whose exports are checked.
 pub(super) struct Linked {
+    parts: Parts,
     pre: InstancePre<Guest>,
     execute: ComponentExportIndex,
     describe: Option<ComponentExportIndex>,
     prepare: Option<ComponentExportIndex>,
+    snapshot: Option<ComponentExportIndex>,
+    load: Option<ComponentExportIndex>,
 }
 
 impl Linked {
-    pub(super) fn new(linker: &Linker<Guest>, component: &Component) -> Result<Self, String> {
-        let pre = linker.instantiate_pre(component).map_err(|error| {
+    pub(super) fn new(linker: &Linker<Guest>, parts: Parts) -> Result<Self, String> {
+        let mut linker = Cow::Borrowed(linker);
+        if let Some(memory) = &parts.memory {
+            linker.to_mut().root().module("memory", memory).expect("no import is defined twice");
+        }
+        let pre = linker.instantiate_pre(&parts.component).map_err(|error| {
             format!("it imports what no step is given; a step may import `wasmstep:step/ctx` and WASI 0.2: {error:#}")
         })?;
         let execute = export::<(&str,), (Result<String, Failure>,)>(&pre, STEP, "execute")?
             .ok_or(format!("it does not export `{STEP}`; build it for the world `plugin` in step.wit"))?;
         let describe = export::<(), (String,)>(&pre, META, "describe")?;
         let prepare = export::<(Form, &str, &Place), (Result<Vec<u8>, Problem>,)>(&pre, COMPILER, "prepare")?;
-        Ok(Self { pre, execute, describe, prepare })
+        let snapshot = export::<(&[u8], &Bounds), (Result<Option<u32>, Problem>,)>(&pre, RUNNER, "snapshot")?;
+        let load = export::<(&[u8],), ()>(&pre, RUNNER, "load")?;
+        Ok(Self { parts, pre, execute, describe, prepare, snapshot, load })
     }
 
-    pub(super) fn component(&self) -> &Component {
-        self.pre.component()
+    pub(super) fn parts(&self) -> &Parts {
+        &self.parts
     }
 
     pub(super) fn describes_itself(&self) -> bool {
@@ -85,6 +97,16 @@ pub(super) struct Callee<'a> {
 }
 
 impl Callee<'_> {
+    /// Hands a script engine its program, unless that is in its memory already, or it asks for it itself.
+    async fn load(&mut self) -> wasmtime::Result<()> {
+        let program = self.store.data().program();
+        if let (Some(load), Some(bytes)) = (self.linked.load, program.as_ref().and_then(|it| it.bytes.as_deref())) {
+            let load = self.instance.get_typed_func::<(&[u8],), ()>(&mut *self.store, load)?;
+            load.call_async(&mut *self.store, (bytes,)).await?;
+        }
+        Ok(())
+    }
+
     async fn invoke<Params, Answer>(
         &mut self,
         export: Option<ComponentExportIndex>,
@@ -140,6 +162,26 @@ impl Call for Prepare {
     }
 }
 
+pub(super) struct Snapshot {
+    pub(super) bundle: Bytes,
+    pub(super) bounds: Bounds,
+}
+
+impl Call for Snapshot {
+    /// The memory that was saved, with its address, or else the number of stages at which to stop.
+    type Answer = Result<Result<(usize, Vec<u8>), u32>, Problem>;
+
+    fn dirties_memory(&self) -> bool {
+        true
+    }
+
+    async fn make(self, mut callee: Callee<'_>) -> wasmtime::Result<Self::Answer> {
+        let stop: Result<Option<u32>, Problem> =
+            callee.invoke(callee.linked.snapshot, (&*self.bundle, &self.bounds)).await?;
+        Ok(stop.map(|stop| callee.store.data_mut().take_image().ok_or(stop.unwrap_or(0))))
+    }
+}
+
 impl Shared {
     /// Gives the answer, or what stopped the guest short of one.
     pub(super) async fn call<C: Call>(
@@ -163,7 +205,9 @@ impl Shared {
             store.epoch_deadline_async_yield_and_update(SLICE_TICKS);
             let answer = async {
                 let instance = linked.pre.instantiate_async(&mut store).await?;
-                call.make(Callee { store: &mut store, instance, linked: &linked }).await
+                let mut callee = Callee { store: &mut store, instance, linked: &linked };
+                callee.load().await?;
+                call.make(callee).await
             };
             let halted = async {
                 match &session {

@@ -14,6 +14,7 @@ pub(crate) mod report;
 mod runtime;
 mod schedule;
 mod script;
+mod snapshot;
 #[cfg(test)]
 mod tests;
 
@@ -196,11 +197,13 @@ impl Shared {
         execution: Execution,
     ) -> Result<Outcome, Trouble> {
         let (input, meter) = (execution.input.clone(), execution.meter.clone());
-        let component =
-            self.component(code.component, blobs, &execution.context.step_id, &execution.applicant.flow).await?;
-        let program = match code.program {
-            Some(digest) => Some(self.library.program(digest, blobs).await?),
-            None => None,
+        let (name, flow) = (&execution.context.step_id, &execution.applicant.flow);
+        let (component, program) = match code.program {
+            Some(program) => {
+                let (engine, program) = self.script(code.component, program, blobs, flow).await?;
+                (engine, Some(program))
+            }
+            None => (self.component(code.component, blobs, name, flow).await?, None),
         };
         let permit = self.admit(&execution, program.as_ref().map_or(&component.pace, |it| &it.pace).computes()).await;
         let writes = execution.allow.files.iter().any(|grant| grant.write);

@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use wasmtime::component::{Component, Linker};
-use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
+use wasmtime::{Config, Enabled, Engine, Module, PoolingAllocationConfig};
 
 use super::call::Linked;
 use super::guest::{self, Guest, MAX_TABLE_ELEMENTS};
@@ -58,6 +58,13 @@ struct Pair {
 struct Allocator {
     engine: Engine,
     linker: OnceLock<Linker<Guest>>,
+}
+
+/// A component, and the module that gives it its memory if it is a script engine.
+#[derive(Clone)]
+pub(super) struct Parts {
+    pub(super) component: Component,
+    pub(super) memory: Option<Module>,
 }
 
 /// A component that is ready to be instantiated.
@@ -115,6 +122,11 @@ impl Runtime {
         BuildHasherDefault::<DefaultHasher>::default().hash_one(engine.precompile_compatibility_hash())
     }
 
+    /// A module with no code takes little time and memory, so it needs no process of its own.
+    pub(super) fn precompile_memory(&self, module: &[u8]) -> Result<Vec<u8>> {
+        self.pairs[Data::Mapped as usize].on_demand.engine.precompile_module(module).map_err(unavailable)
+    }
+
     fn pooled(&self, data: Data) -> Option<&Allocator> {
         let map = || {
             let allocator = Allocator::new(config(data).allocation_strategy(pool()), &self.scheduler);
@@ -131,17 +143,17 @@ impl Runtime {
     pub(super) fn load(
         &self,
         data: Data,
-        open: impl Fn(&Engine) -> wasmtime::Result<Component>,
+        open: impl Fn(&Engine) -> wasmtime::Result<Parts>,
     ) -> Result<Result<Loaded, String>> {
         let (pace, on_demand) = (Pace::default(), &self.pairs[data as usize].on_demand);
         if let Some(allocator) = self.pooled(data)
-            && let Ok(component) = open(&allocator.engine)
+            && let Ok(parts) = open(&allocator.engine)
         {
             let loaded = |linked| Loaded { data, pooled: Some(linked), on_demand: OnceLock::new(), pace };
-            return Ok(allocator.link(&component).map(loaded));
+            return Ok(allocator.link(parts).map(loaded));
         }
-        let component = open(&on_demand.engine).map_err(unavailable)?;
-        Ok(on_demand.link(&component).map(|linked| Loaded { data, pooled: None, on_demand: linked.into(), pace }))
+        let parts = open(&on_demand.engine).map_err(unavailable)?;
+        Ok(on_demand.link(parts).map(|linked| Loaded { data, pooled: None, on_demand: linked.into(), pace }))
     }
 
     /// Picks where an instance goes. Steps that block leave half of the pool to those that do not.
@@ -161,10 +173,8 @@ impl Runtime {
             return Ok((pooled.clone(), Some(slot)));
         }
         if loaded.on_demand.get().is_none() {
-            let compiled = loaded.component().serialize().map_err(unavailable)?;
-            // SAFETY: wasmtime has just written these bytes.
-            let component = unsafe { Component::deserialize(&on_demand.engine, compiled) }.map_err(unavailable)?;
-            let linked = on_demand.link(&component).map_err(|why| ErrorCode::Unavailable.because(why))?;
+            let parts = loaded.linked().parts().copied_to(&on_demand.engine).map_err(unavailable)?;
+            let linked = on_demand.link(parts).map_err(|why| ErrorCode::Unavailable.because(why))?;
             return Ok((loaded.on_demand.get_or_init(|| linked).clone(), None));
         }
         Ok((loaded.on_demand.wait().clone(), None))
@@ -178,9 +188,20 @@ impl Allocator {
         Ok(Self { engine, linker: OnceLock::new() })
     }
 
-    fn link(&self, component: &Component) -> Result<Arc<Linked>, String> {
+    fn link(&self, parts: Parts) -> Result<Arc<Linked>, String> {
         let linker = self.linker.get_or_init(|| guest::linker(&self.engine).expect("no import is defined twice"));
-        Linked::new(linker, component).map(Arc::new)
+        Linked::new(linker, parts).map(Arc::new)
+    }
+}
+
+impl Parts {
+    fn copied_to(&self, engine: &Engine) -> wasmtime::Result<Self> {
+        let (component, memory) = (self.component.serialize()?, self.memory.as_ref().map(Module::serialize).transpose()?);
+        // SAFETY: wasmtime has just written these bytes.
+        unsafe {
+            let memory = memory.map(|memory| Module::deserialize(engine, memory)).transpose()?;
+            Ok(Self { component: Component::deserialize(engine, component)?, memory })
+        }
     }
 }
 
@@ -190,7 +211,7 @@ impl Loaded {
     }
 
     pub(super) fn component(&self) -> &Component {
-        self.linked().component()
+        &self.linked().parts().component
     }
 }
 

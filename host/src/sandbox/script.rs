@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::call::Prepare;
-use super::code::{Key, Owner};
+use super::code::{Fresh, Key, Owner};
 use super::guest::Guest;
 use super::guest::bindings::{self, Form, Problem};
 use super::{Shared, Trouble, blocking};
@@ -105,7 +105,8 @@ impl Shared {
     ) -> Result<Built, BuildError> {
         let (engine, wasm) = built_in_engine();
         let Place { file, line, column } = &script.start;
-        let key = Key::new("script", &(engine, script.form as u8, &script.text, file, line, column)).owned_by(owner);
+        let key = Key::new("script", &(engine, script.form as u8, &script.text, file, line, column, &script.variables));
+        let key = key.owned_by(owner);
         let cache = &self.library.cache;
         let cached = match cache.read::<Prepared>(key) {
             Some(prepared) => prepared.if_current(script.read.clone()).await,
@@ -114,7 +115,7 @@ impl Shared {
         let Prepared { program, description, .. } = match cached {
             Some(prepared) => prepared,
             None => {
-                let prepared = self.prepare(script, flow).await?;
+                let prepared = self.prepare(script, flow, owner).await?;
                 cache.write(key, &prepared).await;
                 prepared
             }
@@ -124,20 +125,22 @@ impl Shared {
         Ok(Built { code, blobs: vec![(engine, wasm), (digest, program.into())], description })
     }
 
-    async fn prepare(self: &Arc<Self>, script: Script, flow: &Flow) -> Result<Prepared, BuildError> {
-        let Script { form, text, start: Place { file, line, column }, read } = script;
+    async fn prepare(self: &Arc<Self>, script: Script, flow: &Flow, owner: Option<Owner>) -> Result<Prepared, BuildError> {
+        let Script { form, text, start: Place { file, line, column }, read, variables } = script;
         let (digest, wasm) = built_in_engine();
-        let engine = self.component(digest, &wasm, ENGINE_NAME, flow).await?;
+        let engine = self.engine(digest, &wasm, flow).await?;
 
         let recorder = Arc::new(Recorder { imports: read, answers: Mutex::default() });
-        let guest = Guest::for_preparing(recorder.clone());
+        let guest = || Guest::for_preparing(recorder.clone());
         let call = Prepare { form: form.into(), text, start: bindings::Place { file, line, column } };
-        let program = Bytes::from(self.ask(&engine, guest, call, "being loaded", flow).await??);
+        let mut program = Bytes::from(self.ask(&engine, guest(), call, "being loaded", flow).await??);
 
         let mut description = None;
         if form == ScriptForm::Module {
-            let program = self.library.program(Digest::of(&program), &program).await.map_err(Trouble::Host)?;
-            description = Some(self.describe(&engine, Guest::for_describing(Some(program)), flow).await?);
+            program = self.snapshot(&engine, program, variables.as_ref(), guest, (flow, owner)).await?.into();
+            let (engine, program) = self.script(digest, Digest::of(&program), &Fresh(&program, owner), flow).await?;
+            let guest = Guest::for_describing(Some(program)).with_variables(variables.into_iter().flatten().collect());
+            description = Some(self.describe(&engine, guest, flow).await?);
         }
         Ok(Prepared { answers: std::mem::take(&mut recorder.answers.lock()), program: program.into(), description })
     }

@@ -236,7 +236,7 @@ async fn build(sandbox: &Sandbox, name: &str, Plugin { kind, bytes }: Plugin) ->
             let file = format!("{name}.{}", if kind == PluginKind::TypeScript { "ts" } else { "js" });
             let read = Arc::new(NoImports("a plugin can import nothing but `node:` modules; bundle it into one file"));
             let start = Place { file, line: 1, column: 1 };
-            sandbox.script(Script { form: ScriptForm::Module, text, start, read }).await
+            sandbox.script(Script { form: ScriptForm::Module, text, start, read, variables: None }).await
         }
     };
     built.map_err(|BuildError { message, place }| {

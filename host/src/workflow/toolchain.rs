@@ -1,5 +1,6 @@
 //! What loading a workflow needs of the sandbox, which alone looks inside steps.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -41,7 +42,12 @@ pub(crate) struct Script {
     /// Where `text` begins in the user's file.
     pub(crate) start: Place,
     pub(crate) read: ReadImport,
+    /// `None` where the nodes that will run it are not known yet.
+    pub(crate) variables: Option<Variables>,
 }
+
+/// All that the nodes of one script have under `allow.env`. Where they differ, the first one's value stands.
+pub(crate) type Variables = BTreeMap<String, String>;
 
 pub(crate) type ReadImport = Arc<dyn Imports>;
 

@@ -14,7 +14,7 @@ interface Frame extends Place {
 const FRAME = /^ {4}at (?:(.*?) \((.*):(\d+):(\d+)\)|(.*):(\d+):(\d+))$/gm;
 /** How many places a failure's message lists. */
 const PLACES = 4;
-const COMMON_JS = /^(require|module|exports|__dirname) is not defined$/;
+const COMMON_JS = /^(require|module|exports|__dirname|__filename) is not defined$/;
 
 const show = ({ file, line, column }: Place): string => `${file}:${line}:${column}`;
 

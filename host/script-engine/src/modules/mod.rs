@@ -73,11 +73,6 @@ pub fn run_stage(ctx: &Ctx, index: usize) -> Result<()> {
     engine::call(ctx, "adopt", (load::module(ctx, id)?.namespace()?, load::name_of(id)))
 }
 
-/// Whether the script may still need what Rust keeps for it, once all stages have run.
-pub fn imports_late() -> bool {
-    load::UNITS.with_borrow(|units| units.iter().any(|unit| !unit.edges.is_empty()))
-}
-
 /// Where QuickJS looks for modules.
 pub struct Files;
 

@@ -58,9 +58,33 @@ impl Key {
     }
 }
 
+#[derive(Clone)]
 pub(super) enum Compiled {
     File(PathBuf),
     Bytes(Bytes),
+}
+
+impl Compiled {
+    /// What `map` and `read` are given is safe to run: it is the output of our own compiler, either fresh or from a
+    /// private folder with its checksum intact. A file there is only ever replaced or removed, never changed.
+    pub(super) fn open<T>(
+        &self,
+        map: impl Fn(&Path) -> wasmtime::Result<T>,
+        read: impl Fn(&[u8]) -> wasmtime::Result<T>,
+    ) -> wasmtime::Result<T> {
+        match self {
+            // On a `noexec` mount a file cannot be mapped as code, but it can be read.
+            Self::File(path) => map(path).or_else(|_| read(&fs::read(path)?)),
+            Self::Bytes(bytes) => read(bytes),
+        }
+    }
+
+    pub(super) fn size(&self) -> usize {
+        match self {
+            Self::File(path) => fs::metadata(path).map_or(0, |about| about.len() as usize),
+            Self::Bytes(bytes) => bytes.len(),
+        }
+    }
 }
 
 pub(crate) struct Cache {

@@ -2,6 +2,7 @@
 
 mod cache;
 mod compile;
+mod image;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -9,11 +10,13 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures::future::OptionFuture;
 use parking_lot::Mutex;
 use wasmtime::component::Component;
+use wasmtime::{Engine, Module};
 
 use super::guest::Guest;
-use super::runtime::{Data, Loaded, Runtime};
+use super::runtime::{Data, Loaded, Parts, Runtime};
 use super::schedule::Pace;
 use super::{Blobs, Shared, Trouble, blocking, script, size};
 use crate::admission::{FairSemaphore, Flow};
@@ -27,6 +30,7 @@ pub(super) use cache::Key;
 pub(crate) use cache::Owner;
 use cache::{Cache, Compiled};
 pub use compile::compile_child;
+pub(super) use image::Memory;
 
 const MAX_COMPONENT_BYTES: usize = 128 << 20;
 const COMPILERS: usize = 2;
@@ -45,7 +49,8 @@ pub(super) struct Library {
 
 /// What the script engine made of a script.
 pub(super) struct Program {
-    pub(super) bytes: Bytes,
+    /// `None` for an image that is mapped.
+    pub(super) bytes: Option<Bytes>,
     pub(super) pace: Pace,
 }
 
@@ -57,8 +62,8 @@ impl Blobs for Bytes {
     }
 }
 
-/// A component that is being built.
-struct Fresh<'a>(&'a Bytes, Option<Owner>);
+/// A component or a program that is being built.
+pub(super) struct Fresh<'a>(pub(super) &'a Bytes, pub(super) Option<Owner>);
 
 #[async_trait]
 impl Blobs for Fresh<'_> {
@@ -90,12 +95,14 @@ impl Library {
             self.components.lock().remove_where(|(_, owner)| owner.is_some_and(|owner| owners.contains(&owner)));
     }
 
-    pub(super) async fn program(&self, digest: Digest, blobs: &dyn Blobs) -> Result<Arc<Program>> {
+    async fn program(&self, digest: Digest, blobs: &dyn Blobs) -> Result<Arc<Program>> {
         if let Some(program) = self.programs.lock().get(&digest) {
             return Ok(program);
         }
-        let program = Arc::new(Program { bytes: blobs.get(digest).await?, pace: Pace::default() });
-        self.programs.lock().insert(digest, program.clone(), program.bytes.len());
+        let bytes = Some(blobs.get(digest).await?).filter(|bytes| !image::is_mapped(bytes));
+        let weight = bytes.as_ref().map_or(0, Bytes::len);
+        let program = Arc::new(Program { bytes, pace: Pace::default() });
+        self.programs.lock().insert(digest, program.clone(), weight);
         Ok(program)
     }
 }
@@ -143,6 +150,57 @@ impl Shared {
         name: &str,
         flow: &Flow,
     ) -> Result<Arc<Loaded>, Trouble> {
+        self.kept(digest, blobs.owner(digest), self.load(digest, None, blobs, name, flow)).await
+    }
+
+    /// The script engine with that digest, starting from its own image.
+    pub(super) async fn engine(
+        self: &Arc<Self>,
+        digest: Digest,
+        blobs: &dyn Blobs,
+        flow: &Flow,
+    ) -> Result<Arc<Loaded>, Trouble> {
+        let load = async {
+            let memory = self.memory(digest, None, blobs).await?;
+            self.load(digest, memory, blobs, script::ENGINE_NAME, flow).await
+        };
+        self.kept(digest, None, load).await
+    }
+
+    /// A program, and its engine, which starts from the program's image if that is mapped.
+    pub(super) async fn script(
+        self: &Arc<Self>,
+        engine: Digest,
+        digest: Digest,
+        blobs: &dyn Blobs,
+        flow: &Flow,
+    ) -> Result<(Arc<Loaded>, Arc<Program>), Trouble> {
+        let (shared, program) = (self.engine(engine, blobs, flow).await?, self.library.program(digest, blobs).await?);
+        if program.bytes.is_some() {
+            return Ok((shared, program));
+        }
+        let load = async {
+            let (this, memory) = (self.clone(), self.memory(engine, Some(digest), blobs).await?);
+            let weight = memory.as_ref().map_or(0, Compiled::size).max(weight_of_memories(1));
+            let open = move |runtime: &Runtime| {
+                runtime.load(Data::Mapped, |engine| {
+                    let component = shared.component().clone();
+                    wasmtime::ensure!(Engine::same(engine, component.engine()), "it is loaded for another allocator");
+                    Ok(Parts { component, memory: memory.as_ref().map(|it| open_memory(engine, it)).transpose()? })
+                })
+            };
+            Ok((blocking(move || open(this.runtime()?)).await??.map_err(Trouble::Step)?, weight))
+        };
+        Ok((self.kept(digest, blobs.owner(digest), load).await?, program))
+    }
+
+    /// What is in memory under that digest, or else what `load` gives, with its weight.
+    async fn kept(
+        &self,
+        digest: Digest,
+        owner: Option<Owner>,
+        load: impl Future<Output = Result<(Loaded, usize), Trouble>>,
+    ) -> Result<Arc<Loaded>, Trouble> {
         let in_memory = || self.library.components.lock().get(&digest).map(|(loaded, _)| loaded);
         if let Some(loaded) = in_memory() {
             return Ok(loaded);
@@ -152,9 +210,9 @@ impl Shared {
             if let Some(loaded) = in_memory() {
                 return Ok(loaded);
             }
-            let loaded = Arc::new(self.load(digest, blobs, name, flow).await?);
-            let entry = (loaded.clone(), blobs.owner(digest));
-            let evicted = self.library.components.lock().insert(digest, entry, weight(loaded.component()));
+            let (loaded, weight) = load.await?;
+            let loaded = Arc::new(loaded);
+            let evicted = self.library.components.lock().insert(digest, (loaded.clone(), owner), weight);
             // Unmapping is slow, so it waits until the lock is free again.
             drop(evicted);
             Ok(loaded)
@@ -165,57 +223,100 @@ impl Shared {
     async fn load(
         self: &Arc<Self>,
         digest: Digest,
+        memory: Option<Compiled>,
         blobs: &dyn Blobs,
         name: &str,
         flow: &Flow,
-    ) -> Result<Loaded, Trouble> {
-        let (shared, owner) = (self.clone(), blobs.owner(digest));
+    ) -> Result<(Loaded, usize), Trouble> {
+        let (shared, owner, its_memory) = (self.clone(), blobs.owner(digest), memory.clone());
         let key =
             move |runtime: &Runtime, data| Key::new("code", &(digest, runtime.compatibility(data))).owned_by(owner);
         let cached = blocking(move || {
             let runtime = shared.runtime().ok()?;
-            let find = |data| open(runtime, data, &shared.library.cache.compiled(key(runtime, data))?).ok();
-            Data::ALL.into_iter().find_map(find)
+            let compiled = |data| shared.library.cache.compiled(key(runtime, data));
+            Data::ALL.into_iter().find_map(|data| open(runtime, data, &compiled(data)?, its_memory.as_ref()).ok())
         });
-        if let Some(loaded) = cached.await? {
-            return loaded.map_err(Trouble::Step);
-        }
-
-        let (name, wasm) = match script::built_in_engine() {
-            (built_in, wasm) if built_in == digest => (script::ENGINE_NAME, wasm),
-            _ => (name, blobs.get(digest).await?),
+        let loaded = match cached.await? {
+            Some(loaded) => loaded,
+            None => {
+                let wasm = wasm(digest, blobs).await?;
+                let turn = self.library.compilers.take(flow, 0).await;
+                let (shared, data) = (self.clone(), Data::of(&wasm));
+                let compiled = compile::compile(&self.options, name, wasm, turn).await?;
+                let open_and_keep = move || {
+                    let runtime = shared.runtime()?;
+                    let loaded = open(runtime, data, &Compiled::Bytes(compiled.clone()), memory.as_ref())?;
+                    Result::<_>::Ok(loaded.inspect(|_| shared.library.cache.keep(key(runtime, data), compiled)))
+                };
+                blocking(open_and_keep).await??
+            }
         };
-        let turn = self.library.compilers.take(flow, 0).await;
-        let data = Data::of(&wasm);
-        let compiled = compile::compile(&self.options, name, wasm, turn).await?;
-        let shared = self.clone();
+        let loaded = loaded.map_err(Trouble::Step)?;
+        let weight = weight(loaded.component());
+        Ok((loaded, weight))
+    }
+
+    /// The module that gives an engine its memory, with a script's image if one is named. `None` if it imports none.
+    async fn memory(
+        self: &Arc<Self>,
+        engine: Digest,
+        image: Option<Digest>,
+        blobs: &dyn Blobs,
+    ) -> Result<Option<Compiled>> {
+        let (shared, owner) = (self.clone(), image.and_then(|image| blobs.owner(image)));
+        let find = move || {
+            let key = Key::new("memory", &(engine, image, shared.runtime()?.compatibility(Data::Mapped)));
+            Result::<_>::Ok((key.owned_by(owner), shared.library.cache.compiled(key.owned_by(owner))))
+        };
+        let (key, cached) = blocking(find).await??;
+        if cached.is_some() {
+            return Ok(cached);
+        }
+        let (shared, wasm) = (self.clone(), wasm(engine, blobs).await?);
+        let image = OptionFuture::from(image.map(|image| blobs.get(image))).await.transpose()?;
         blocking(move || {
-            let loaded = open(shared.runtime()?, data, &Compiled::Bytes(compiled.clone()))?.map_err(Trouble::Step)?;
-            shared.library.cache.keep(key(shared.runtime()?, data), compiled);
-            Ok(loaded)
+            let memory = Memory::of_engine(&wasm);
+            let Some(memory) = image.iter().fold(memory, |memory, image| memory?.with_script(image)) else {
+                return Ok(None);
+            };
+            let compiled = Bytes::from(shared.runtime()?.precompile_memory(&memory.module())?);
+            shared.library.cache.keep(key, compiled.clone());
+            Ok(Some(shared.library.cache.compiled(key).unwrap_or(Compiled::Bytes(compiled))))
         })
         .await?
     }
 }
 
-fn open(runtime: &Runtime, data: Data, compiled: &Compiled) -> Result<Result<Loaded, String>> {
-    // SAFETY: this is the output of our own compiler, either fresh or from a private folder with its checksum
-    // intact. A file there is only ever replaced or removed, never changed.
-    runtime.load(data, |engine| unsafe {
-        match compiled {
-            // On a `noexec` mount a file cannot be mapped as code, but it can be read.
-            Compiled::File(path) => Component::deserialize_file(engine, path)
-                .or_else(|_| Component::deserialize(engine, std::fs::read(path)?)),
-            Compiled::Bytes(bytes) => Component::deserialize(engine, bytes),
-        }
+async fn wasm(digest: Digest, blobs: &dyn Blobs) -> Result<Bytes> {
+    match script::built_in_engine() {
+        (built_in, wasm) if built_in == digest => Ok(wasm),
+        _ => blobs.get(digest).await,
+    }
+}
+
+fn open(runtime: &Runtime, data: Data, code: &Compiled, memory: Option<&Compiled>) -> Result<Result<Loaded, String>> {
+    runtime.load(data, |engine| {
+        // SAFETY: see `Compiled::open`.
+        let component = unsafe {
+            code.open(|path| Component::deserialize_file(engine, path), |bytes| Component::deserialize(engine, bytes))?
+        };
+        Ok(Parts { component, memory: memory.map(|memory| open_memory(engine, memory)).transpose()? })
     })
+}
+
+fn open_memory(engine: &Engine, memory: &Compiled) -> wasmtime::Result<Module> {
+    // SAFETY: see `Compiled::open`.
+    unsafe { memory.open(|path| Module::deserialize_file(engine, path), |bytes| Module::deserialize(engine, bytes)) }
 }
 
 /// A component's share of [`LOADED_BYTES`]: its size, or more if descriptors would run out first.
 fn weight(component: &Component) -> usize {
     let image = component.image_range();
     let memories = component.resources_required().map_or(1, |needs| needs.num_memories.max(1)) as usize;
+    (image.end.addr() - image.start.addr()).max(weight_of_memories(memories))
+}
+
+fn weight_of_memories(count: usize) -> usize {
     // Each memory can hold two descriptors open, and connections may take half of all.
-    let room = (os::descriptor_limit() / 5).clamp(1, LOADED_MEMORIES);
-    (image.end.addr() - image.start.addr()).max(memories * (LOADED_BYTES / room))
+    count * (LOADED_BYTES / (os::descriptor_limit() / 5).clamp(1, LOADED_MEMORIES))
 }

@@ -44,7 +44,7 @@ const MAX_BYTES_PASSED: u64 = 32 << 20;
 
 /// For describing a step, which a node's limits do not cover.
 const DESCRIBING: Limits = Limits { time: 5000, memory: 256 << 20, output: 8 << 20, log: 0, disk: 0 };
-const PREPARING: Limits = Limits { time: 10_000, memory: 512 << 20, ..DESCRIBING };
+const PREPARING: Limits = Limits { time: 10_000, memory: 512 << 20, output: 256 << 20, ..DESCRIBING };
 
 /// The data of a store.
 pub(super) struct Guest {
@@ -56,6 +56,8 @@ pub(super) struct Guest {
     read_import: Option<ReadImport>,
     retry_after: Option<Duration>,
     failure_data: Option<Json>,
+    /// The memory that a script engine saved, and its address.
+    image: Option<(usize, Vec<u8>)>,
     /// `None` while a step is being loaded.
     clock: Option<WallClock>,
     memory: MemoryLimit,
@@ -104,6 +106,7 @@ impl Guest {
             read_import: None,
             retry_after: None,
             failure_data: None,
+            image: None,
             clock: None,
             memory: MemoryLimit::new(limits.memory),
             disk: None,
@@ -119,6 +122,12 @@ impl Guest {
         let mut guest = Self::new(DESCRIBING, Log::new(None, 0));
         guest.program = program;
         guest
+    }
+
+    /// A script's top level may need its variables.
+    pub(super) fn with_variables(mut self, env: Vec<(String, String)>) -> Self {
+        self.allow = Some(Arc::new(Allow { env, ..Allow::default() }));
+        self
     }
 
     pub(super) fn for_preparing(read_import: ReadImport) -> Self {
@@ -192,6 +201,10 @@ impl Guest {
 
     pub(super) fn program(&self) -> Option<Arc<Program>> {
         self.program.clone()
+    }
+
+    pub(super) fn take_image(&mut self) -> Option<(usize, Vec<u8>)> {
+        self.image.take()
     }
 
     pub(super) fn session(&self) -> Option<Arc<Session>> {

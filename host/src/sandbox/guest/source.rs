@@ -1,9 +1,9 @@
-//! The host's import `source`, through which the script engine gets a script's files and its program.
+//! The host's imports through which the script engine gets a script's files, and leaves its image.
 
 use wasmtime::{Result, format_err};
 
 use super::Guest;
-use super::bindings::source;
+use super::bindings::{image, source};
 use crate::workflow::toolchain::{Imports, NoImports, Request, Scope, Target};
 
 impl Guest {
@@ -40,6 +40,15 @@ impl source::Host for Guest {
     }
 
     fn program(&mut self) -> Result<Vec<u8>> {
-        Ok(self.program.as_ref().ok_or_else(|| format_err!("it asked for a script, but is not one"))?.bytes.to_vec())
+        let bytes = self.program.as_ref().and_then(|program| program.bytes.as_ref());
+        Ok(bytes.ok_or_else(|| format_err!("it asked for a script, but is not one"))?.to_vec())
+    }
+}
+
+impl image::Host for Guest {
+    fn save(&mut self, address: u32, bytes: Vec<u8>) -> Result<()> {
+        wasmtime::ensure!(self.read_import.is_some(), "it saved an image, which only a script that is being loaded may");
+        self.image = Some((address as usize, bytes));
+        Ok(())
     }
 }

@@ -12,7 +12,7 @@ use super::tree::{Scalar, Value};
 use crate::workflow::imports::Resolver;
 use crate::workflow::plan::ExprRoot;
 use crate::workflow::source::{Files, is_workflow_file, resolve};
-use crate::workflow::toolchain::{BuildError, Built, Place, ReadImport, Script, ScriptForm, Toolchain};
+use crate::workflow::toolchain::{BuildError, Built, Place, ReadImport, Script, ScriptForm, Toolchain, Variables};
 use crate::workflow::units::{is_id, quoted};
 
 const CONCURRENT_BUILDS: usize = 16;
@@ -44,6 +44,7 @@ struct Job {
     /// The step's file, or the workflow file that holds the text.
     file: String,
     inline: Option<Inline>,
+    variables: Option<Variables>,
 }
 
 struct Inline {
@@ -70,7 +71,7 @@ impl Read for StepFile {
         let file = reader.path(value)?;
         let Jobs { list, by_file } = &mut reader.jobs;
         let job = *by_file.entry(file.clone()).or_insert_with(|| {
-            list.push(Job { span: value.span, file, inline: None });
+            list.push(Job { span: value.span, file, inline: None, variables: Some(Variables::new()) });
             list.len() - 1
         });
         Some(Self { written: value.scalar()?.text.clone(), job })
@@ -137,7 +138,7 @@ fn javascript<'v>(value: &'v Value, reader: &mut Reader) -> Option<&'v Scalar> {
 }
 
 fn add_inline(inline: Inline, value: &Value, reader: &mut Reader) -> JobId {
-    reader.jobs.list.push(Job { span: value.span, file: reader.scope.name.clone(), inline: Some(inline) });
+    reader.jobs.list.push(Job { span: value.span, file: reader.scope.name.clone(), inline: Some(inline), variables: None });
     reader.jobs.list.len() - 1
 }
 
@@ -181,6 +182,10 @@ fn as_boolean(Inline { form, text, start }: Inline) -> Inline {
 }
 
 impl Jobs {
+    pub(super) fn add_variable(&mut self, job: JobId, name: &str, value: &str) {
+        self.list[job].variables.get_or_insert_default().entry(name.into()).or_insert_with(|| value.into());
+    }
+
     /// One result for each job, in order.
     pub(super) async fn build(&self, files: &Arc<Files>, toolchain: &dyn Toolchain) -> Vec<Result<Built, Problem>> {
         let imports: ReadImport = Arc::new(Resolver::new(files.clone()));
@@ -203,7 +208,7 @@ pub(super) async fn build_alone(
     toolchain: &dyn Toolchain,
 ) -> Result<Built, BuildError> {
     let imports: ReadImport = Arc::new(Resolver::new(files.clone()));
-    Job { span: Span::default(), file: resolve("", name), inline: None }.build(files, &imports, toolchain).await
+    Job { span: Span::default(), file: resolve("", name), inline: None, variables: None }.build(files, &imports, toolchain).await
 }
 
 impl Job {
@@ -225,7 +230,7 @@ impl Job {
             }
         };
         let start = Place { file: self.file.clone(), line: start.line, column: start.column + 1 };
-        toolchain.script(Script { form, text, start, read: imports.clone() }).await
+        toolchain.script(Script { form, text, start, read: imports.clone(), variables: self.variables.clone() }).await
     }
 
     fn problem(&self, BuildError { message, place }: BuildError, files: &Files) -> Problem {

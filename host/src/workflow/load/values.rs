@@ -88,7 +88,11 @@ pub(super) struct Counted(pub(super) Box<Node>);
 
 impl Read for Counted {
     fn read(value: &Value, reader: &mut Reader) -> Option<Self> {
-        reader.node(value.span, |reader| Box::read(value, reader)).map(Self)
+        let node: Box<Node> = reader.node(value.span, |reader| Box::read(value, reader))?;
+        if let (Some(file), Some(Pairs(env))) = (&node.run, node.allow.as_ref().and_then(|allow| allow.env.as_ref())) {
+            env.iter().for_each(|(name, Public(value))| reader.jobs.add_variable(file.job, name, value));
+        }
+        Some(Self(node))
     }
 }
 

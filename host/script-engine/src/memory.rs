@@ -1,0 +1,121 @@
+//! The instance's memory: one heap for Rust, C and QuickJS, and images of all of it but the stack.
+
+use std::alloc::{GlobalAlloc, Layout};
+use std::cell::Cell;
+use std::{arch, ptr, slice};
+
+/// The stack comes first, and grows down from here. See `build`.
+const STACK_END: usize = 512 << 10;
+/// The far end of the stack, which no call is using as it begins.
+const STAGING: std::ops::Range<usize> = 1024..(256 << 10);
+const PAGE: usize = 64 << 10;
+
+thread_local! {
+    /// Until the first allocation. That is the host's first argument, and goes to [`STAGING`] if it fits, so that a
+    /// patch finds the heap just as the engine's snapshot left it.
+    static IS_FRESH: Cell<bool> = const { Cell::new(false) };
+    /// Whether freed blocks are zeroed, which keeps them out of an image.
+    static WIPES: Cell<bool> = const { Cell::new(false) };
+}
+
+/// The last thing that is done before the engine's snapshot.
+pub fn mark_fresh() {
+    IS_FRESH.set(true);
+}
+
+pub fn wipe_what_is_freed() {
+    WIPES.set(true);
+}
+
+pub fn size() -> usize {
+    arch::wasm32::memory_size::<0>() * PAGE
+}
+
+/// Hands `save` the address and the bytes of all that outlasts a call.
+pub fn with_image(save: impl FnOnce(usize, &[u8])) {
+    WIPES.set(false);
+    // SAFETY: all of this is mapped, and `save` only passes it to the host.
+    save(STACK_END, unsafe { slice::from_raw_parts(ptr::with_exposed_provenance(STACK_END), size() - STACK_END) });
+}
+
+/// Writes part of an image.
+///
+/// # Safety
+/// All parts of an image of this build must be written, from [`STAGING`], before anything else is done.
+pub unsafe fn patch(address: usize, bytes: &[u8]) {
+    // SAFETY: the caller's promise.
+    unsafe { ptr::with_exposed_provenance_mut::<u8>(address).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+}
+
+unsafe extern "C" {
+    fn malloc(size: usize) -> *mut u8;
+    fn calloc(count: usize, size: usize) -> *mut u8;
+    fn aligned_alloc(align: usize, size: usize) -> *mut u8;
+    fn realloc(block: *mut u8, size: usize) -> *mut u8;
+    fn malloc_usable_size(block: *mut u8) -> usize;
+    fn free(block: *mut u8);
+}
+
+/// C's allocator, which aligns to 16 bytes unless it is asked for more.
+pub struct Heap;
+
+#[global_allocator]
+static HEAP: Heap = Heap;
+
+unsafe fn release(block: *mut u8) {
+    // SAFETY: the caller owns the block, which came from `malloc`.
+    unsafe {
+        if WIPES.get() {
+            // Opaque, or the compiler would drop a write that only `free` follows.
+            std::hint::black_box(block).write_bytes(0, malloc_usable_size(block));
+        }
+        free(block);
+    }
+}
+
+// SAFETY: each is C's function of that name. QuickJS never passes a null block.
+unsafe impl rquickjs::allocator::Allocator for Heap {
+    fn alloc(&mut self, size: usize) -> *mut u8 {
+        // SAFETY: any size may be asked for.
+        unsafe { malloc(size) }
+    }
+    fn calloc(&mut self, count: usize, size: usize) -> *mut u8 {
+        // SAFETY: any size may be asked for.
+        unsafe { calloc(count, size) }
+    }
+    unsafe fn dealloc(&mut self, block: *mut u8) {
+        // SAFETY: the caller's promise.
+        unsafe { release(block) }
+    }
+    unsafe fn realloc(&mut self, block: *mut u8, size: usize) -> *mut u8 {
+        // SAFETY: the caller's promise.
+        unsafe { realloc(block, size) }
+    }
+    unsafe fn usable_size(block: *mut u8) -> usize {
+        // SAFETY: the caller's promise.
+        unsafe { malloc_usable_size(block) }
+    }
+}
+
+// SAFETY: a staged argument is copied or used up before the stack is deep, and is never reallocated. Nor is a block
+// that asked for more than C's alignment.
+unsafe impl GlobalAlloc for Heap {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        if IS_FRESH.get() && IS_FRESH.replace(false) && layout.size() <= STAGING.len() {
+            return ptr::with_exposed_provenance_mut(STAGING.start);
+        }
+        // SAFETY: a layout's alignment is a power of two.
+        unsafe { aligned_alloc(layout.align(), layout.size()) }
+    }
+    unsafe fn dealloc(&self, block: *mut u8, _: Layout) {
+        if block.addr() != STAGING.start {
+            // SAFETY: the caller's promise.
+            unsafe { release(block) }
+        }
+    }
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        assert!(layout.align() <= 16 && block.addr() != STAGING.start);
+        // SAFETY: the caller's promise.
+        unsafe { realloc(block, size) }
+    }
+}
