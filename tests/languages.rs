@@ -159,6 +159,8 @@ fn failures_keep_their_message(project: &Project, panic_code: &str) {
     let time = |key| retried["steps"]["only"][key].as_u64().unwrap();
     assert_eq!(retried["result"]["attempt"], 2);
     assert!(time("endedAt") - time("startedAt") >= 300, "retry-after was not honoured: {retried}");
+    let events = project.cli(&["events", retried["runId"].as_str().unwrap()]).stdout;
+    assert!(events.contains(r#""type":"step.emit","data":["#), "{events}");
 
     assert!(run(project, &[doing("only", "panic")], "{}").failed(panic_code).contains("told to panic"));
 }

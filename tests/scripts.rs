@@ -3,6 +3,9 @@
 mod fetch;
 mod files;
 mod globals;
+mod images;
+mod like_node;
+mod reports;
 
 use serde_json::{Value, json};
 
@@ -27,7 +30,8 @@ fn assert_mentions(message: &str, parts: &[&str]) {
 /// Each titled block is a file, and each `console` block a command and the result or error that it gives.
 #[test]
 fn the_manuals_examples_give_what_it_says() {
-    let manual = std::fs::read_to_string(repository("docs/scripts.md")).unwrap();
+    let pages = std::fs::read_dir(repository("docs/scripts")).unwrap().map(|entry| entry.unwrap().path());
+    let manual: String = pages.chain([repository("docs/scripts.md")]).map(|page| std::fs::read_to_string(page).unwrap()).collect();
     let project = Project::new();
     let mut commands = 0;
     for (info, text) in manual.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap()) {
@@ -46,7 +50,7 @@ fn the_manuals_examples_give_what_it_says() {
 
 #[test]
 fn ctx_tells_a_step_about_its_run() {
-    let body = "const { getStepResult, suspend, retryAfter, idempotencyKey, ...data } = ctx;
+    let body = "const { getStepResult, suspend, retryAfter, emit, idempotencyKey, ...data } = ctx;
                 return [data, getStepResult('first'), typeof getStepResult('nope'), idempotencyKey.length > 0];";
     let steps =
         json!([{ "id": "first", "js": "return { a: 1 }" }, { "id": "second", "js": body, "config": { "c": 2 } }]);
