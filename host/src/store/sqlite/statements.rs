@@ -13,10 +13,12 @@ struct Found {
     snapshot_number: u32,
     /// Whether any of the journal is outside the row.
     has_segments: bool,
+    /// Whether the commit changes a column that is in an index.
+    moves: bool,
 }
 
 pub(super) fn commit(db: &Connection, commit: &Commit) -> Result<Committed> {
-    let found = find(db, &commit.row.run)?;
+    let found = find(db, &commit.row)?;
     if found.as_ref().map_or(0, |found| found.length) != commit.segments_before {
         return Ok(if is_written(db, commit)? { Committed::Done } else { Committed::Lost });
     }
@@ -53,17 +55,20 @@ pub(super) fn commit(db: &Connection, commit: &Commit) -> Result<Committed> {
     Ok(Committed::Done)
 }
 
-fn find(db: &Connection, run: &str) -> Result<Option<Found>> {
+fn find(db: &Connection, row: &Row) -> Result<Option<Found>> {
     let mut query = db.prepare_cached(
-        "SELECT position, length, snapshot_number, snapshot IS NULL OR length > snapshot_number + 1
+        "SELECT position, length, snapshot_number, snapshot IS NULL OR length > snapshot_number + 1,
+                (status, wake_at, queue, timer_at) IS NOT (?, ?, ?, ?)
          FROM runs WHERE id = ?",
     )?;
-    let found = query.query_row([run], |found| found.try_into()).optional()?;
-    Ok(found.map(|(position, length, snapshot_number, has_segments)| Found {
+    let values = params![row.status.to_string(), row.wake_at.map(bigint), row.queue, row.timer_at.map(bigint), row.run];
+    let found = query.query_row(values, |found| found.try_into()).optional()?;
+    Ok(found.map(|(position, length, snapshot_number, has_segments, moves)| Found {
         position,
         length,
         snapshot_number,
         has_segments,
+        moves,
     }))
 }
 
@@ -110,11 +115,22 @@ fn update_row(db: &Connection, commit @ Commit { row, .. }: &Commit, found: &Fou
         let keys = [segment_key(found.position, 0), segment_key(found.position + 1, 0)];
         db.prepare_cached("DELETE FROM segments WHERE key >= ? AND key < ?")?.execute(keys)?;
     }
-    let mut update = db.prepare_cached(
-        "UPDATE runs SET status = ?, waiting = ?, wake_at = ?, queue = ?, blocked = ?, updated_at = ?, timer_at = ?,
-           length = length + 1, snapshot_number = ?, snapshot = iif(?, ?, snapshot)
-         WHERE position = ?",
-    )?;
+    // SQLite rewrites the indexes of each column that is set, even to the value that it has.
+    macro_rules! statement {
+        ($indexed:literal) => {
+            concat!(
+                "UPDATE runs SET ",
+                $indexed,
+                "waiting = ?2, blocked = ?5, updated_at = ?6, length = length + 1, snapshot_number = ?8,
+                   snapshot = iif(?9, ?10, snapshot)
+                 WHERE position = ?11"
+            )
+        };
+    }
+    let mut update = db.prepare_cached(match found.moves {
+        true => statement!("status = ?1, wake_at = ?3, queue = ?4, timer_at = ?7, "),
+        false => statement!(""),
+    })?;
     update.execute(params![
         row.status.to_string(),
         row.waiting,
