@@ -31,7 +31,8 @@ fn assert_mentions(message: &str, parts: &[&str]) {
 #[test]
 fn the_manuals_examples_give_what_it_says() {
     let pages = std::fs::read_dir(repository("docs/scripts")).unwrap().map(|entry| entry.unwrap().path());
-    let manual: String = pages.chain([repository("docs/scripts.md")]).map(|page| std::fs::read_to_string(page).unwrap()).collect();
+    let manual: String =
+        pages.chain([repository("docs/scripts.md")]).map(|page| std::fs::read_to_string(page).unwrap()).collect();
     let project = Project::new();
     let mut commands = 0;
     for (info, text) in manual.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap()) {

@@ -17,7 +17,8 @@ fn each_step_gives_the_answers_beside_it() {
         project.write("step.js", fs::read(&step).unwrap());
         let run = project.run(json!([{ "id": "step", "run": "./step.js", "limits": { "time": "5m" } }]), json!({}));
         let got = run.json(DONE)["result"].take();
-        let wanted: Map<String, Value> = serde_json::from_slice(&fs::read(step.with_extension("json")).unwrap()).unwrap();
+        let wanted: Map<String, Value> =
+            serde_json::from_slice(&fs::read(step.with_extension("json")).unwrap()).unwrap();
         assert_eq!(got.as_object().unwrap().len(), wanted.len(), "{}", step.display());
         for (name, wanted) in wanted.iter().filter(|(name, wanted)| !is_same(&got[name], wanted)) {
             differences.push(format!("{}, {name}:\n  wanted {wanted}\n  got    {}", step.display(), got[name]));

@@ -15,7 +15,8 @@ fn emitted_values_are_numbered_in_each_try() {
     let project = Project::new();
     let body = "ctx.emit('a'); ctx.emit({ n: ctx.attempt }); if (ctx.attempt === 1) throw 'again'; ctx.emit();";
     project.run(json!([{ "id": "s", "js": body, "retry": { "attempts": 2, "delay": "1ms" } }]), json!({})).json(DONE);
-    let seen = events(&project, "step.emit").into_iter().map(|it| json!([it["step"], it["attempt"], it["index"], it["data"]]));
+    let seen =
+        events(&project, "step.emit").into_iter().map(|it| json!([it["step"], it["attempt"], it["index"], it["data"]]));
     assert_eq!(
         Value::from_iter(seen),
         json!([["s", 1, 0, "a"], ["s", 1, 1, {"n": 1}], ["s", 2, 0, "a"], ["s", 2, 1, {"n": 2}], ["s", 2, 2, null]])

@@ -23,7 +23,8 @@ fn function(text: &str, is_expression: bool, start: &Place) -> Result<Vec<u8>, P
     host::set_origin(origin);
     engine::with(|ctx| match bytecode::compile(ctx, &format!("{open}{text}{close}"), Some(&start.file), start.line) {
         Ok(bytecode) => {
-            Ok(postcard::to_allocvec(&Function { is_expression, origin, bytecode: &bytecode }).expect("it is plain data"))
+            Ok(postcard::to_allocvec(&Function { is_expression, origin, bytecode: &bytecode })
+                .expect("it is plain data"))
         }
         Err(error) => Err(within(problem(ctx, error), text.trim_end(), start)),
     })

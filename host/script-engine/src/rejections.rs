@@ -53,10 +53,6 @@ pub fn announce(ctx: &Ctx) -> Result<bool> {
     Ok(!changes.is_empty())
 }
 
-pub fn has_unhandled_rejection() -> bool {
-    UNHANDLED.with_borrow(|all| !all.is_empty())
-}
-
 /// A failure that the script forgot to await must not pass for success.
 pub fn throw_unhandled_rejection(ctx: &Ctx) -> Result<()> {
     match UNHANDLED.with_borrow_mut(BTreeMap::pop_first) {

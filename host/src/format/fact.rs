@@ -99,5 +99,8 @@ pub(crate) enum Note {
     Recording(Arc<[u8]>),
     /// What the answer to a plugin that is suspending has to meet, beside the schemas of its node.
     Expects(Schemas),
-    Emit { data: Json, index: u32 },
+    Emit {
+        data: Json,
+        index: u32,
+    },
 }

@@ -59,7 +59,13 @@ fn facts() -> Vec<Entry> {
         Diverged,
         HostCrashed,
     ];
-    let failed = codes.map(|code| Fact::Failed { step: key(1), code, message: "why".into(), data: Some(json(8)), retry_at: Some(9) });
+    let failed = codes.map(|code| Fact::Failed {
+        step: key(1),
+        code,
+        message: "why".into(),
+        data: Some(json(8)),
+        retry_at: Some(9),
+    });
     let (tokens, recording) = (Tokens { input: 1, output: 2 }, [1, 2].into());
     let notes = [
         Note::Log("line".into()),

@@ -6,9 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use wasmtime::Store;
 use wasmtime::component::types::ComponentItem;
-use wasmtime::component::{
-    ComponentExportIndex, ComponentNamedList, Instance, InstancePre, Lift, Linker, Lower,
-};
+use wasmtime::component::{ComponentExportIndex, ComponentNamedList, Instance, InstancePre, Lift, Linker, Lower};
 
 use super::guest::Guest;
 use super::guest::bindings::{Bounds, Failure, Form, Place, Problem};

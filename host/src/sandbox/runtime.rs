@@ -196,7 +196,8 @@ impl Allocator {
 
 impl Parts {
     fn copied_to(&self, engine: &Engine) -> wasmtime::Result<Self> {
-        let (component, memory) = (self.component.serialize()?, self.memory.as_ref().map(Module::serialize).transpose()?);
+        let (component, memory) =
+            (self.component.serialize()?, self.memory.as_ref().map(Module::serialize).transpose()?);
         // SAFETY: wasmtime has just written these bytes.
         unsafe {
             let memory = memory.map(|memory| Module::deserialize(engine, memory)).transpose()?;

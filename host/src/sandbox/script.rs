@@ -10,7 +10,7 @@ use super::call::Prepare;
 use super::code::{Fresh, Key, Owner};
 use super::guest::Guest;
 use super::guest::bindings::{self, Form, Problem};
-use super::{Shared, Trouble, blocking};
+use super::{Shared, blocking};
 use crate::admission::Flow;
 use crate::workflow::plan::Code;
 use crate::workflow::toolchain::{
@@ -125,7 +125,12 @@ impl Shared {
         Ok(Built { code, blobs: vec![(engine, wasm), (digest, program.into())], description })
     }
 
-    async fn prepare(self: &Arc<Self>, script: Script, flow: &Flow, owner: Option<Owner>) -> Result<Prepared, BuildError> {
+    async fn prepare(
+        self: &Arc<Self>,
+        script: Script,
+        flow: &Flow,
+        owner: Option<Owner>,
+    ) -> Result<Prepared, BuildError> {
         let Script { form, text, start: Place { file, line, column }, read, variables } = script;
         let (digest, wasm) = built_in_engine();
         let engine = self.engine(digest, &wasm, flow).await?;

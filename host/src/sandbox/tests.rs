@@ -83,7 +83,7 @@ pub(super) async fn script(form: ScriptForm, text: &str, files: &[(&str, &str)])
     let source = files.iter().fold(crate::Source::memory("step.js", text.to_owned()), add);
     let read = Arc::new(crate::workflow::imports::Resolver::over(&source));
     let start = Place { file: "step.js".into(), line: 1, column: 1 };
-    SANDBOX.script(Script { form, text: text.into(), start, read }).await
+    SANDBOX.script(Script { form, text: text.into(), start, read, variables: None }).await
 }
 
 pub(super) async fn outcome(built: &Built, execution: Execution) -> Outcome {

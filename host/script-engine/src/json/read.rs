@@ -6,7 +6,6 @@ use super::MAX_SAFE_INTEGER;
 use crate::bytecode::owned;
 use crate::engine;
 
-
 pub fn read<'js>(ctx: &Ctx<'js>, text: &str) -> Result<Value<'js>> {
     let mut reader = Reader { ctx, raw: ctx.as_raw().as_ptr(), text, at: 0, objects: 0 };
     // SAFETY: the runtime is live, and the reader gives owned values.

@@ -71,8 +71,13 @@ impl World {
     }
 
     pub(super) fn outcome(&self, plan: &Plan, step: StepKey, task: &Task, may_ask: bool, now: Millis) -> Fact {
-        let failed =
-            |step, retry_at| Fact::Failed { step, code: FailureCode::StepFailed, message: String::new(), data: None, retry_at };
+        let failed = |step, retry_at| Fact::Failed {
+            step,
+            code: FailureCode::StepFailed,
+            message: String::new(),
+            data: None,
+            retry_at,
+        };
         // An effect gives a ticket for its key. In half of the worlds all else differs from run to run too.
         let (is_fickle, may_fail) = (self.seed % 2 == 1, !self.mended.contains(step.path()));
         match task {

@@ -100,7 +100,11 @@ impl Memory {
         let mut module = Module::new();
         module.section(MemorySection::new().memory(kind));
         module.section(ExportSection::new().export("memory", ExportKind::Memory, 0));
-        module.section(DataSection::new().active(0, &ConstExpr::i32_const(start as i32), self.0[start..end].iter().copied()));
+        module.section(DataSection::new().active(
+            0,
+            &ConstExpr::i32_const(start as i32),
+            self.0[start..end].iter().copied(),
+        ));
         module.finish()
     }
 }

@@ -88,7 +88,8 @@ impl ctx::Host for Guest {
     fn failure_data(&mut self, data: String) -> Result<()> {
         self.context()?;
         // Data that cannot be kept must not hide the failure that it is about.
-        self.failure_data = Some(data).filter(|data| data.len() <= MAX_FAILURE_DATA).and_then(|it| Json::parse(it).ok());
+        self.failure_data =
+            Some(data).filter(|data| data.len() <= MAX_FAILURE_DATA).and_then(|it| Json::parse(it).ok());
         Ok(())
     }
 

@@ -24,7 +24,9 @@ impl Guest {
             Ok(output) => self.json(output, "output").map(Outcome::Returned),
             // A script engine turns refused memory into an exception, or into none that it can show.
             Err(_) if self.program.is_some() && self.memory.was_refused() => Err(self.memory.error()),
-            Err(Failure { message, permanent }) => Err(StepError { permanent, data: self.failure_data.clone(), ..StepError::new(message) }),
+            Err(Failure { message, permanent }) => {
+                Err(StepError { permanent, data: self.failure_data.clone(), ..StepError::new(message) })
+            }
         })
     }
 

@@ -47,7 +47,10 @@ impl source::Host for Guest {
 
 impl image::Host for Guest {
     fn save(&mut self, address: u32, bytes: Vec<u8>) -> Result<()> {
-        wasmtime::ensure!(self.read_import.is_some(), "it saved an image, which only a script that is being loaded may");
+        wasmtime::ensure!(
+            self.read_import.is_some(),
+            "it saved an image, which only a script that is being loaded may"
+        );
         self.image = Some((address as usize, bytes));
         Ok(())
     }

@@ -135,7 +135,9 @@ impl Entry {
         let fact = match self.fact {
             Fact::Started(_) => New::Started,
             Fact::Returned { step, value } => New::Returned { step: key(step), value },
-            Fact::Failed { step, code, message, retry_at } => New::Failed { step: key(step), code, message, data: None, retry_at },
+            Fact::Failed { step, code, message, retry_at } => {
+                New::Failed { step: key(step), code, message, data: None, retry_at }
+            }
             Fact::Suspended { step, payload } => New::Suspended { step: key(step), payload },
             Fact::NeedsApproval { step, request } => New::NeedsApproval { step: key(step), request },
             Fact::Noted { step, note } => New::Noted { step: key(step), note: note.convert() },

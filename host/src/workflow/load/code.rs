@@ -138,7 +138,12 @@ fn javascript<'v>(value: &'v Value, reader: &mut Reader) -> Option<&'v Scalar> {
 }
 
 fn add_inline(inline: Inline, value: &Value, reader: &mut Reader) -> JobId {
-    reader.jobs.list.push(Job { span: value.span, file: reader.scope.name.clone(), inline: Some(inline), variables: None });
+    reader.jobs.list.push(Job {
+        span: value.span,
+        file: reader.scope.name.clone(),
+        inline: Some(inline),
+        variables: None,
+    });
     reader.jobs.list.len() - 1
 }
 
@@ -208,7 +213,9 @@ pub(super) async fn build_alone(
     toolchain: &dyn Toolchain,
 ) -> Result<Built, BuildError> {
     let imports: ReadImport = Arc::new(Resolver::new(files.clone()));
-    Job { span: Span::default(), file: resolve("", name), inline: None, variables: None }.build(files, &imports, toolchain).await
+    Job { span: Span::default(), file: resolve("", name), inline: None, variables: None }
+        .build(files, &imports, toolchain)
+        .await
 }
 
 impl Job {
