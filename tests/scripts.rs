@@ -6,6 +6,7 @@ mod globals;
 mod images;
 mod like_node;
 mod reports;
+mod packages;
 
 use serde_json::{Value, json};
 

@@ -40,7 +40,7 @@ pub fn compile(ctx: &Ctx, name: &str, text: &str, is_entry: bool) -> std::result
         }
         _ => text,
     };
-    let hints_at_commonjs = || is_in_package(name) || ["require", "exports"].iter().any(|word| text.contains(word));
+    let hints_at_commonjs = || is_in_package(name) || ["require(", "exports"].iter().any(|word| text.contains(word));
     let is_module = match extension.as_str() {
         "mjs" | "mts" => true,
         "cjs" | "cts" => false,

@@ -83,11 +83,22 @@ fn beside(importer: &str, specifier: &str, is_require: bool) -> Option<Id> {
     fits.then_some(id)
 }
 
-/// The steps that evaluate a unit. It throws if any has a fault, since QuickJS cannot recover from half a load.
-pub fn steps(ctx: &Ctx, id: Id) -> Result<Vec<Step>> {
+/// Gives the steps that evaluate a unit, and loads their modules as far as that runs no code.
+pub fn preload(ctx: &Ctx, id: Id) -> Result<Vec<Step>> {
     let steps = UNITS.with_borrow(|units| order(units, id));
-    let fault = UNITS.with_borrow(|units| steps.iter().find_map(|step| units[step.id].fault.clone()));
-    fault.map_or(Ok(steps), |fault| Err(fault.throw(ctx)))
+    // QuickJS cannot recover from half a load.
+    if let Some(fault) = UNITS.with_borrow(|units| steps.iter().find_map(|step| units[step.id].fault.clone())) {
+        return Err(fault.throw(ctx));
+    }
+    // In this order, loading a module does not recurse into its imports.
+    for step in &steps {
+        match kind_of(step.id) {
+            Kind::Facade(Facade { of, is_whole: true, .. }) if matches!(kind_of(of), Kind::CommonJs) => break,
+            Kind::Module { .. } | Kind::Facade(_) if step.ends_stage => _ = module(ctx, step.id)?,
+            _ => {}
+        }
+    }
+    Ok(steps)
 }
 
 /// An ES module, with all that its statements import.
@@ -129,7 +140,7 @@ pub fn evaluate<'js>(ctx: &Ctx<'js>, id: Id) -> Result<Promise<'js>> {
 
 /// For `require`: a unit's kind, its name, and what there is of it.
 pub fn open<'js>(ctx: Ctx<'js>, id: Id) -> Result<Object<'js>> {
-    let steps = steps(&ctx, id)?;
+    let steps = preload(&ctx, id)?;
     let (kind, content) = match kind_of(id) {
         Kind::CommonJs => ("commonjs", bytecode::run(&ctx, &take_code(id))?),
         Kind::Json => ("json", ctx.json_parse(take_code(id))?),

@@ -15,7 +15,7 @@ use rquickjs::module::ModuleDef;
 use rquickjs::{Ctx, Module, Object, Result};
 
 use crate::{engine, host};
-use bundle::{ENTRY, Facade, Id, Kind};
+use bundle::{ENTRY, Id};
 
 thread_local! {
     static IS_COMPILING: Cell<bool> = const { Cell::new(false) };
@@ -49,14 +49,7 @@ pub fn compile(ctx: &Ctx, entry: &str, text: &str) -> Result<Vec<u8>> {
 /// Takes in what [`compile`] made, and gives the number of stages. It runs none of the script.
 pub fn link(ctx: &Ctx, bundle: &[u8]) -> Result<usize> {
     load::UNITS.set(postcard::from_bytes(bundle).expect("not a bundle of this engine"));
-    let steps = load::steps(ctx, ENTRY)?;
-    let runs_to_load = |id| match load::kind_of(id) {
-        Kind::Facade(Facade { of, is_whole, .. }) => is_whole && matches!(load::kind_of(of), Kind::CommonJs),
-        _ => false,
-    };
-    for step in steps.iter().take_while(|step| !runs_to_load(step.id)).filter(|step| step.ends_stage) {
-        load::module(ctx, step.id)?;
-    }
+    let steps = load::preload(ctx, ENTRY)?;
     STAGES.set(steps.iter().filter(|step| step.ends_stage).map(|step| step.id).collect());
     Ok(STAGES.with_borrow(Vec::len))
 }
@@ -94,7 +87,7 @@ impl Resolver for Files {
         }
         let id = load::locate(ctx, importer, specifier, false)?;
         if !load::is_loaded(id) && load::is_called_for(importer, specifier) {
-            load::steps(ctx, id)?;
+            load::preload(ctx, id)?;
         }
         Ok(load::name_of(id))
     }

@@ -16,6 +16,8 @@ use tree::{Tree, name_of, path_of};
 const MAX_NAME: usize = 512;
 /// These lead a package to its build on `fetch` and Web Crypto, and away from sockets and the disk.
 const CONDITIONS: [&str; 3] = ["workerd", "worker", "browser"];
+/// Packages whose browser build needs a page, or does less, while the other needs nothing that a script lacks.
+const BETTER_WITHOUT_BROWSER: [&str; 5] = ["@aws-sdk/xml-builder", "iconv-lite", "joi", "qrcode", "turndown"];
 const NOT_SCRIPTS: [&str; 3] = [".node", ".wasm", ".css"];
 
 /// The imports of all the scripts of one load.
@@ -41,6 +43,13 @@ impl Resolver {
         let folder = path_of(&resolve(importer, "."));
         let find = |options| self.resolver.clone_with_options(options).resolve(&folder, specifier);
         let mut options = options(request, specifier.starts_with('.') && !is_in_package(importer));
+        let owner = importer.rsplit_once("node_modules/").map_or("", |(_, inside)| inside);
+        if [owner, specifier].iter().any(|name| BETTER_WITHOUT_BROWSER.contains(&package_of(name))) {
+            options.alias_fields.clear();
+            options.main_fields.retain(|field| field != "browser");
+            options.condition_names.retain(|condition| condition != "browser");
+            options.condition_names.push("node".into());
+        }
         let mut found = find(options.clone());
         if let Err(ResolveError::PackagePathNotExported { .. } | ResolveError::PackageImportNotDefined(..)) = found {
             // A package that is only for Node may still need nothing that a script lacks.
@@ -82,9 +91,8 @@ impl Resolver {
             _ if specifier.starts_with('.') => format!("there is no file `{}`", resolve(importer, specifier)),
             _ if specifier.starts_with('#') => "no package.json maps it to a file in `imports`".into(),
             _ => {
-                let parts = if specifier.starts_with('@') { 2 } else { 1 };
-                let package = specifier.split('/').take(parts).collect::<Vec<_>>().join("/");
-                if self.tree.is_installed(importer, &package) {
+                let package = package_of(specifier);
+                if self.tree.is_installed(importer, package) {
                     format!("the npm package `{package}` has no such file")
                 } else {
                     format!("the npm package `{package}` is not installed; run `npm install {package}`")
@@ -130,7 +138,13 @@ impl Imports for Resolver {
     }
 }
 
-pub(super) fn is_in_package(name: &str) -> bool {
+/// The name of the package that a path starts with.
+fn package_of(path: &str) -> &str {
+    let end = path.match_indices('/').nth(usize::from(path.starts_with('@')));
+    end.map_or(path, |(at, _)| &path[..at])
+}
+
+fn is_in_package(name: &str) -> bool {
     name.split('/').any(|part| part == "node_modules")
 }
 
