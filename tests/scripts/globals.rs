@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{assert_mentions, result_of, run_body};
-use crate::support::repository;
+use crate::support::{FAILED, repository};
 
 #[test]
 fn every_global_that_the_types_declare_exists() {
@@ -29,6 +29,27 @@ fn console_formats_as_node_does() {
 fn search_params_show_what_they_hold() {
     let reply = run_body("console.log({ p: [new URLSearchParams('a=1')] }, new URL('http://h/?b=2'));");
     assert_mentions(&reply.stderr, &["{ p: [ URLSearchParams { 'a' => '1' } ] } URL {", "{ 'b' => '2' }"]);
+}
+
+#[test]
+fn console_draws_tables_and_shows_what_a_dom_exception_says() {
+    let reply = run_body("console.table([{ item: 'tea' }, 5]); console.log(new DOMException('late', 'TimeoutError'));");
+    let rows = ["│ (index) │ item  │ Values │", "│ 0       │ 'tea' │        │", "│ 1       │       │ 5      │"];
+    assert_mentions(&reply.stderr, &rows);
+    assert_mentions(&reply.stderr, &["DOMException [TimeoutError]: late"]);
+}
+
+#[test]
+fn an_error_that_no_handler_takes_over_fails_the_step() {
+    for body in [
+        "const target = new EventTarget(); target.addEventListener('a', fail); target.dispatchEvent(new Event('a'));",
+        "globalThis.onerror = () => {}; queueMicrotask(fail);",
+        "globalThis.onunhandledrejection = () => {}; Promise.resolve().then(fail);",
+        "reportError(new Error('spilt tea'));",
+    ] {
+        let reply = run_body(&format!("const fail = () => {{ throw new Error('spilt tea') }}; {body}"));
+        assert_mentions(reply.json(FAILED)["error"]["message"].as_str().unwrap(), &["spilt tea"]);
+    }
 }
 
 #[test]

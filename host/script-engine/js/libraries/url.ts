@@ -30,12 +30,12 @@ function toPair(pair: Iterable<unknown>): Pair {
   return parts as Pair;
 }
 
-/** Has the pairs stand for a URL's query: they are read from `search`, and written to `onChange`. */
-let follow: (params: URLSearchParams, search: string, onChange: (query: string) => void) => void;
+/** Has the pairs stand for a URL's query: they are read from `search`, and `onChange` is told when they change. */
+let follow: (params: URLSearchParams, search: string, onChange: () => void) => void;
 
 export class URLSearchParams extends Pairs {
   #pairs: Pair[];
-  #onChange: ((query: string) => void) | undefined;
+  #onChange: (() => void) | undefined;
 
   static {
     follow = (params, search, onChange) => {
@@ -52,7 +52,7 @@ export class URLSearchParams extends Pairs {
 
   #update(pairs: Pair[]): void {
     this.#pairs = pairs;
-    this.#onChange?.(this.toString());
+    this.#onChange?.();
   }
 
   #matcher(name: unknown, value?: unknown): (pair: Pair) => boolean {
@@ -111,8 +111,10 @@ export class URLSearchParams extends Pairs {
 defineInterface({ URLSearchParams });
 
 export class URL {
-  #parts: UrlParts;
+  #parsed: UrlParts;
   #params: URLSearchParams | undefined;
+  /** Whether `#params` has changed since. Writing the query at each change would make a long one slow to build. */
+  #isStale = false;
 
   static {
     for (const part of SETTABLE) {
@@ -131,7 +133,7 @@ export class URL {
   }
 
   constructor(url: unknown, base?: unknown) {
-    this.#parts = parseOrThrow(url, base);
+    this.#parsed = parseOrThrow(url, base);
   }
 
   static canParse(url: unknown, base?: unknown): boolean {
@@ -146,12 +148,23 @@ export class URL {
     throw new TypeError("URL.createObjectURL is not supported; pass the Blob itself, or make a `data:` URL");
   }
 
+  get #parts(): UrlParts {
+    if (this.#isStale) {
+      this.#isStale = false;
+      this.#change("search", `${this.#params}`);
+    }
+    return this.#parsed;
+  }
+
   #change(part: (typeof SETTABLE)[number], value: string): void {
-    this.#parts = host.changeUrl(this.#parts.href, part, value) ?? this.#parts;
+    this.#parsed = host.changeUrl(this.#parts.href, part, value) ?? this.#parsed;
   }
 
   #readQuery(): void {
-    if (this.#params) follow(this.#params, this.#parts.search, (query) => this.#change("search", query));
+    if (!this.#params) return;
+    follow(this.#params, this.#parts.search, () => {
+      this.#isStale = true;
+    });
   }
 
   get href(): string {
@@ -159,7 +172,7 @@ export class URL {
   }
 
   set href(value: unknown) {
-    this.#parts = parseOrThrow(value);
+    [this.#parsed, this.#isStale] = [parseOrThrow(value), false];
     this.#readQuery();
   }
 
