@@ -11,11 +11,17 @@ export interface Library {
   inputs: string[];
 }
 
+/** Imports of packages, and the files of ours that take their place. */
+const STAND_INS: [RegExp, string][] = [
+  [/\/computeSourceMap$/, "js/stand-ins/align.ts"],
+  [/^abort-controller$/, "js/stand-ins/abort-controller.ts"],
+  [/\/internal\/util\/comparisons$/, "js/node/deep-equal.ts"],
+];
+
 const standIns: Plugin = {
   name: "stand-ins",
   setup(build) {
-    build.onResolve({ filter: /\/computeSourceMap$/ }, () => ({ path: resolve("js/stand-ins/align.ts") }));
-    build.onResolve({ filter: /^abort-controller$/ }, () => ({ path: resolve("js/stand-ins/abort-controller.ts") }));
+    for (const [filter, file] of STAND_INS) build.onResolve({ filter }, () => ({ path: resolve(file) }));
   },
 };
 

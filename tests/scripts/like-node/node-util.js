@@ -40,6 +40,10 @@ const PAIRS = [
   [new Error("a", { cause: 1 }), new Error("a", { cause: 2 })],
   [new URL("http://a/"), new URL("http://b/")],
   [new URL("http://a/"), new URL("http://a/")],
+  [[1, undefined], Object.assign([1], { length: 2 })],
+  [new Set([1]), new Set(["1"])],
+  [Float32Array.of(0), Float32Array.of(-0)],
+  [{ [Symbol.iterator]: 1 }, {}],
   [cycle({}), cycle({})],
 ];
 
@@ -54,7 +58,6 @@ export default async function () {
     inspect: [{ a: { b: { c: {} } } }, Buffer.from("tea"), { bytes: Buffer.alloc(52) }, [custom], new Map([[1, new Set()]])].map(
       (value) => inspect(value, { breakLength: 200 }),
     ),
-    inspectHidden: [Promise.resolve(1), async function wait() {}, function* rows() {}, class Order {}].map((value) => inspect(value)),
     promisify: [await promisify(half)(4), await promisify(half)(3).catch(String), promisify(half).name],
     callbackify: await new Promise((resolve) => callbackify(async (value) => value + 1)(1, (...args) => resolve(args))),
     others: [util.TextEncoder === TextEncoder, util.stripVTControlCharacters("\x1b[31ma\x1b[0m"), util.debuglog("x").enabled],

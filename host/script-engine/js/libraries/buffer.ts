@@ -108,8 +108,10 @@ function byteLength(value: unknown, name?: string): number {
   const encoding = (name && findEncoding(name)) || UTF8;
   // As in Node, these two are counted as if they were well-formed.
   if (encoding.name === "hex") return value.length >>> 1;
-  if (encoding.name.startsWith("base64"))
-    return ((value.length - value.slice(-2).replace(/^[^=]*|=[^=]/, "").length) * 3) >>> 2;
+  if (encoding.name.startsWith("base64")) {
+    const padding = value.endsWith("==") ? 2 : Number(value.endsWith("="));
+    return ((value.length - padding) * 3) >>> 2;
+  }
   return encoding.encode(value).length;
 }
 
@@ -264,6 +266,8 @@ for (const encoding of ENCODINGS) {
 Object.assign(Instance.prototype, methods, { constructor: Buffer });
 Object.setPrototypeOf(Buffer, Uint8Array);
 Object.defineProperty(Buffer, Symbol.species, { value: Instance, configurable: true });
+// Bundling renames the function.
+Object.defineProperty(Buffer, "name", { value: "Buffer" });
 Object.assign(Buffer, {
   prototype: Instance.prototype,
   poolSize: 8192,

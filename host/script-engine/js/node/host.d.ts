@@ -41,7 +41,6 @@ interface Builtins {
 interface Libraries {
   buffer: typeof import("../libraries/buffer.ts");
   compression: typeof import("../libraries/compression.ts");
-  "node/assert": typeof import("../libraries/node/assert.ts");
 }
 
 /** Made by tools/node-exports.ts. */
@@ -56,9 +55,6 @@ declare module "events/events.js" {
 }
 declare module "assert/build/assert.js" {
   export { default } from "node:assert";
-}
-declare module "assert/build/internal/util/comparisons.js" {
-  export function isDeepStrictEqual(a: unknown, b: unknown): boolean;
 }
 declare module "readable-stream/lib/stream.js" {
   export { default } from "node:stream";

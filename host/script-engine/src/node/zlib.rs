@@ -36,7 +36,12 @@ pub fn add_to(host: &Object) -> Result<()> {
     add(host, "inflater", inflater)?;
     add(host, "zlibDictionary", set_dictionary)?;
     add(host, "zlibStep", step)?;
-    add(host, "crc32", |data: Bytes, start: u32| zlib_rs::crc32::crc32(start, contents(&data)))
+    add(host, "crc32", crc32)
+}
+
+/// rquickjs would make a negative number of a large `u32`.
+fn crc32(data: Bytes, start: f64) -> f64 {
+    zlib_rs::crc32::crc32(start as u32, contents(&data)).into()
 }
 
 fn deflater(ctx: Ctx, window_bits: i32, level: i32, mem_level: i32, strategy: i32) -> Result<Class<Stream>> {

@@ -1,2 +1,6 @@
-export { default } from "assert/build/assert.js";
-export { isDeepStrictEqual } from "assert/build/internal/util/comparisons.js";
+import assert from "assert/build/assert.js";
+
+// Bundling renames the class.
+Object.defineProperty(assert.AssertionError, "name", { value: "AssertionError" });
+
+export default assert;

@@ -150,7 +150,7 @@ Object.defineProperty(Emitter, "captureRejections", {
   set: missing("events.captureRejections", "pass the option to each emitter"),
   enumerable: true,
 });
-prototype.constructor = Emitter;
+prototype.constructor = Object.defineProperty(Emitter, "name", { value: "EventEmitter" });
 
 export default Object.assign(Emitter, {
   EventEmitter: Emitter,

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "../../node/deep-equal.ts";
 import { checkFunction, invalidType, nodeError } from "../../node/errors.ts";
 import { withGlobals } from "../../node/lazy.ts";
 import { types } from "../../node/types.ts";
@@ -114,7 +115,7 @@ export default withGlobals(
     formatWithOptions: (...args: unknown[]): unknown => formatter("formatWithOptions")(...args),
     inherits,
     inspect,
-    isDeepStrictEqual: (a: unknown, b: unknown): boolean => host.library("node/assert").isDeepStrictEqual(a, b),
+    isDeepStrictEqual,
     promisify,
     stripVTControlCharacters: (text: string): unknown => formatter("stripVTControlCharacters")(text),
     styleText,
