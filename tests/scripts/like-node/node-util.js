@@ -47,6 +47,13 @@ const PAIRS = [
   [cycle({}), cycle({})],
 ];
 
+function environment() {
+  Object.assign(process.env, { TEA_CUPS: 2, TEA_POT: "full" });
+  delete process.env.TEA_POT;
+  const listed = Object.entries({ ...process.env }).filter(([name]) => name.startsWith("TEA_"));
+  return [process.env.TEA_CUPS, "TEA_POT" in process.env, Object.hasOwn(process.env, "TEA_CUPS"), listed];
+}
+
 export default async function () {
   const tests = Object.keys(types).filter((name) => !/Float16|EventTarget/.test(name)).sort();
   const half = (value, done) => (value % 2 ? done(new Error("odd")) : done(null, value / 2));
@@ -89,6 +96,7 @@ export default async function () {
       url.pathToFileURL("/a b#c").href,
       [url.domainToASCII("Bücher.example"), url.domainToUnicode("xn--bcher-kva.example"), url.URL === URL],
     ],
+    environment: environment(),
     module: [createRequire(import.meta.url)("node:path") === path, isBuiltin("node:fs"), isBuiltin("tea")],
   };
 }
