@@ -1,4 +1,4 @@
-import { readdirSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { build, type Plugin } from "esbuild";
 import { BUILTINS, nodeExports } from "./node-exports.ts";
@@ -22,6 +22,14 @@ const standIns: Plugin = {
   name: "stand-ins",
   setup(build) {
     for (const [filter, file] of STAND_INS) build.onResolve({ filter }, () => ({ path: resolve(file) }));
+    // This package comes as one file, so its part is overridden at the end of the object that holds it.
+    build.onLoad({ filter: /node-inspect-extracted\/dist\/inspect\.js$/ }, ({ path }) => {
+      const source = readFileSync(path, "utf8");
+      const standIn = JSON.stringify(resolve("js/stand-ins/inspect-internals.ts"));
+      const contents = source.replace(/getExternalValue:\(\)=>\w+\(0\)/, (last) => `${last},...require(${standIn})`);
+      if (contents === source) throw new Error(`${path} has changed, and its stand-in no longer fits`);
+      return { contents };
+    });
   },
 };
 

@@ -65,6 +65,8 @@ export default async function () {
     inspect: [{ a: { b: { c: {} } } }, Buffer.from("tea"), { bytes: Buffer.alloc(52) }, [custom], new Map([[1, new Set()]])].map(
       (value) => inspect(value, { breakLength: 200 }),
     ),
+    inspectLong: [new Uint8Array(1 << 24), Object.assign([1, 2], { a: 3 })].map((value) => inspect(value, { maxArrayLength: 2 })),
+    inspectPromise: [Promise.resolve(1), new Promise(() => {})].map((value) => inspect(value).match(/1\b|<pending>/)[0]),
     promisify: [await promisify(half)(4), await promisify(half)(3).catch(String), promisify(half).name],
     callbackify: await new Promise((resolve) => callbackify(async (value) => value + 1)(1, (...args) => resolve(args))),
     others: [util.TextEncoder === TextEncoder, util.stripVTControlCharacters("\x1b[31ma\x1b[0m"), util.debuglog("x").enabled],

@@ -7,6 +7,8 @@ interface Host {
   /** QuickJS's name for the kind of an object, such as `Map` or `AsyncFunction`. Empty for a primitive. */
   classOf(value: unknown): string;
   hasJobs(): boolean;
+  /** The state is 0 for pending, 1 for fulfilled and 2 for rejected. */
+  promiseDetails(promise: unknown): [state: number, result: unknown];
 
   toCodeUnits(text: string, width: 1 | 2): Bytes;
   fromLatin1(bytes: Uint8Array, mask: number): string;

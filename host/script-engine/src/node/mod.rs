@@ -4,6 +4,7 @@ mod buffer;
 mod context;
 mod zlib;
 
+use rquickjs::convert::List;
 use rquickjs::{Ctx, Object, Result, Value, qjs};
 
 use crate::bytecode::owned;
@@ -12,6 +13,7 @@ use crate::host::add;
 pub fn add_to(host: &Object) -> Result<()> {
     add(host, "classOf", class_of)?;
     add(host, "hasJobs", has_jobs)?;
+    add(host, "promiseDetails", promise_details)?;
     buffer::add_to(host)?;
     context::add_to(host)?;
     zlib::add_to(host)
@@ -35,4 +37,10 @@ fn class_of<'js>(ctx: Ctx<'js>, value: Value<'js>) -> Result<Value<'js>> {
 fn has_jobs(ctx: Ctx) -> bool {
     // SAFETY: the context is live.
     unsafe { qjs::JS_IsJobPending(qjs::JS_GetRuntime(ctx.as_raw().as_ptr())) }
+}
+
+fn promise_details<'js>(ctx: Ctx<'js>, promise: Value<'js>) -> Result<List<(i32, Value<'js>)>> {
+    let (raw, promise) = (ctx.as_raw().as_ptr(), promise.as_raw());
+    // SAFETY: the value is live, QuickJS checks that it is a promise, and the result is a new reference.
+    unsafe { Ok(List((qjs::JS_PromiseState(raw, promise), owned(&ctx, qjs::JS_PromiseResult(raw, promise))?))) }
 }
