@@ -1,3 +1,4 @@
 import { defineLazily } from "../core/define.ts";
 
-defineLazily("crypto", ["crypto", "CryptoKey"]);
+defineLazily("crypto", ["crypto", "Crypto"]);
+defineLazily("crypto/subtle", ["CryptoKey", "SubtleCrypto"]);
