@@ -29,7 +29,8 @@ export function toJwk(key: AsymmetricKey): JsonWebKey {
 export function fromJwk(jwk: JsonWebKey): AsymmetricKey {
   const members = (...names: string[]): Bytes[] => names.map((name) => jwkMember(jwk, name));
   const secret = (...names: string[]): Bytes[] => (jwk.d === undefined ? [] : members(...names));
-  if (jwk.kty === "RSA") return host.checkKey({ kind: "RSA", public: members("n", "e"), secret: secret("d", "p", "q") });
+  if (jwk.kty === "RSA")
+    return host.checkKey({ kind: "RSA", public: members("n", "e"), secret: secret("d", "p", "q") });
   if (jwk.kty !== "EC" && jwk.kty !== "OKP") throw new TypeError(`the JWK's "kty" is ${jwk.kty}, not RSA, EC or OKP`);
   const [kind, curves] = [String(jwk.crv), jwk.kty === "EC" ? NIST_CURVES : OKP_CURVES];
   if (!curves.includes(kind)) throw new TypeError(`the curve ${kind} is not supported; use ${curves.join(" or ")}`);

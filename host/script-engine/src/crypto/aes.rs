@@ -74,7 +74,10 @@ pub struct Cipher {
 
 enum Mode {
     /// CBC, which has the last block of ciphertext, or ECB.
-    Blocks { previous: Option<[u8; BLOCK]>, pending: Vec<u8> },
+    Blocks {
+        previous: Option<[u8; BLOCK]>,
+        pending: Vec<u8>,
+    },
     Ctr(Keystream),
     Gcm(Keystream, Box<Tag>),
 }

@@ -34,7 +34,13 @@ pub const CURVES: [Curve; 5] = [
 ];
 
 impl Curve {
-    const fn new(name: &'static str, oid: &str, size: usize, is_sec1: bool, operations: &'static dyn Operations) -> Self {
+    const fn new(
+        name: &'static str,
+        oid: &str,
+        size: usize,
+        is_sec1: bool,
+        operations: &'static dyn Operations,
+    ) -> Self {
         Self { name, oid: ObjectIdentifier::new_unwrap(oid), size, is_sec1, operations }
     }
 

@@ -29,7 +29,11 @@ export function toInteger(value: unknown, name: string, least = 0, most = MAX_SI
 
 export function toChoice<T>(value: unknown, name: string, choices: readonly T[]): T {
   if (choices.includes(value as T)) return value as T;
-  throw nodeError(TypeError, "ERR_INVALID_ARG_VALUE", `'${name}' must be ${choices.join(" or ")}, not ${String(value)}`);
+  throw nodeError(
+    TypeError,
+    "ERR_INVALID_ARG_VALUE",
+    `'${name}' must be ${choices.join(" or ")}, not ${String(value)}`,
+  );
 }
 
 export const hashes = host.hashes();

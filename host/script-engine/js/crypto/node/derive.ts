@@ -7,7 +7,9 @@ type ScryptOptions = Partial<Record<"N" | "r" | "p" | "cost" | "blockSize" | "pa
 
 export function pbkdf2Sync(password: Input, salt: Input, iterations: number, size: number, digest: string): Buffer {
   const [secret, seed] = [toBytes(password, "password"), toBytes(salt, "salt")];
-  return toBuffer(host.pbkdf2(toHash(digest), secret, seed, toInteger(iterations, "iterations", 1), toInteger(size, "keylen")));
+  return toBuffer(
+    host.pbkdf2(toHash(digest), secret, seed, toInteger(iterations, "iterations", 1), toInteger(size, "keylen")),
+  );
 }
 
 export function hkdfSync(digest: string, key: unknown, salt: Input, info: Input, size: number): ArrayBuffer {
@@ -32,6 +34,8 @@ export function scryptSync(password: Input, salt: Input, size: number, options: 
 
 export function generateKeySync(type: string, options?: { length?: number }): KeyObject {
   const isAes = toChoice(type, "type", ["hmac", "aes"]) === "aes";
-  const bits = isAes ? toChoice(options?.length, "options.length", [128, 192, 256]) : toInteger(options?.length, "options.length", 8);
+  const bits = isAes
+    ? toChoice(options?.length, "options.length", [128, 192, 256])
+    : toInteger(options?.length, "options.length", 8);
   return newKeyObject(host.randomBytes(bits >> 3));
 }

@@ -31,7 +31,8 @@ export const optionsOf = (key: unknown): KeyOptions =>
   typeof key === "object" && key !== null && !isBinary(key) && "key" in key ? key : { key };
 
 function decrypt(der: Bytes, { passphrase, encoding }: KeyOptions): Bytes {
-  if (passphrase === undefined) throw nodeError(TypeError, "ERR_MISSING_PASSPHRASE", "Passphrase required for encrypted key");
+  if (passphrase === undefined)
+    throw nodeError(TypeError, "ERR_MISSING_PASSPHRASE", "Passphrase required for encrypted key");
   return failingAs("ERR_OSSL_BAD_DECRYPT", () => host.decryptKey(der, toBytes(passphrase, "key.passphrase", encoding)));
 }
 

@@ -11,7 +11,8 @@ const materials = new WeakMap<object, Material>();
 
 export class KeyObject {
   constructor(token: unknown, material: Material) {
-    if (token !== materials) throw new TypeError("make a key with createSecretKey, createPrivateKey or createPublicKey");
+    if (token !== materials)
+      throw new TypeError("make a key with createSecretKey, createPrivateKey or createPublicKey");
     materials.set(this, material);
   }
 

@@ -27,12 +27,15 @@ export class LazyTransform {
         },
       });
     }
-    const inherited = new Proxy({}, {
-      get: (_, name, receiver) => Reflect.get(transform().prototype, name, receiver),
-      set: (_, name, value, receiver) => Reflect.set(transform().prototype, name, value, receiver),
-      has: (_, name) => name in transform().prototype,
-      getPrototypeOf: () => transform().prototype,
-    });
+    const inherited = new Proxy(
+      {},
+      {
+        get: (_, name, receiver) => Reflect.get(transform().prototype, name, receiver),
+        set: (_, name, value, receiver) => Reflect.set(transform().prototype, name, value, receiver),
+        has: (_, name) => name in transform().prototype,
+        getPrototypeOf: () => transform().prototype,
+      },
+    );
     Object.setPrototypeOf(prototype, inherited);
   }
 }

@@ -4,7 +4,18 @@ import { nodeError, unavailable } from "../../node/errors.ts";
 import { modulusLength } from "../asymmetric.ts";
 import { digest, NO_BYTES } from "../bytes.ts";
 import {
-  type Callback, callBack, type Encoding, failingAs, type Input, type Output, toBuffer, toBytes, toChoice, toHash, toInteger, toOutput,
+  type Callback,
+  callBack,
+  type Encoding,
+  failingAs,
+  type Input,
+  type Output,
+  toBuffer,
+  toBytes,
+  toChoice,
+  toHash,
+  toInteger,
+  toOutput,
 } from "./arguments.ts";
 import { constants } from "./constants.ts";
 import { optionsOf, toPrivateKey, toPublicKey } from "./key-formats.ts";
@@ -47,14 +58,17 @@ function isDer(key: AsymmetricKey, given: unknown, { hash }: Message): boolean {
 
 function signMessage(key: AsymmetricKey, given: unknown, message: Message): Bytes {
   if (key.kind === "RSA") {
-    return failingAs("ERR_OSSL_RSA_LIB", () => host.rsaSign(key, rsaPadding(key, given, message, "sign"), message.bytes));
+    return failingAs("ERR_OSSL_RSA_LIB", () =>
+      host.rsaSign(key, rsaPadding(key, given, message, "sign"), message.bytes),
+    );
   }
   const signature = failingAs(WRONG_KEY, () => host.curveSign(key, message.bytes));
   return isDer(key, given, message) ? host.signatureToDer(signature) : signature;
 }
 
 function verifyMessage(key: AsymmetricKey, given: unknown, message: Message, signature: Bytes): boolean {
-  if (key.kind === "RSA") return host.rsaVerify(key, rsaPadding(key, given, message, "verify"), message.bytes, signature);
+  if (key.kind === "RSA")
+    return host.rsaVerify(key, rsaPadding(key, given, message, "verify"), message.bytes, signature);
   const halves = isDer(key, given, message) ? host.signatureFromDer(key, signature) : signature;
   return failingAs(WRONG_KEY, () => host.curveVerify(key, message.bytes, halves ?? NO_BYTES));
 }
@@ -72,9 +86,16 @@ export function sign(algorithm: string | null, data: Input, given: unknown, call
   return callback === undefined ? work() : callBack(callback, () => [work()]);
 }
 
-export function verify(algorithm: string | null, data: Input, given: unknown, signature: Input, callback?: Callback): boolean | undefined {
+export function verify(
+  algorithm: string | null,
+  data: Input,
+  given: unknown,
+  signature: Input,
+  callback?: Callback,
+): boolean | undefined {
   const key = toPublicKey(given);
-  const work = (): boolean => verifyMessage(key, given, messageOf(algorithm, data, key), toBytes(signature, "signature"));
+  const work = (): boolean =>
+    verifyMessage(key, given, messageOf(algorithm, data, key), toBytes(signature, "signature"));
   return callback === undefined ? work() : callBack(callback, () => [work()]);
 }
 
@@ -120,7 +141,12 @@ export const createVerify = (algorithm: string, options?: TransformOptions): Ver
 
 type RsaWork = (key: AsymmetricKey, padding: RsaPadding, data: Bytes) => Bytes;
 
-function rsaOperation(name: string, paddings: number[], code: string, work: RsaWork): (key: unknown, data: Input) => Buffer {
+function rsaOperation(
+  name: string,
+  paddings: number[],
+  code: string,
+  work: RsaWork,
+): (key: unknown, data: Input) => Buffer {
   return (given, data) => {
     const key = name.startsWith("private") ? toPrivateKey(given) : toPublicKey(given);
     if (key.kind !== "RSA") throw nodeError(Error, WRONG_KEY, `${name} needs an RSA key, not one for ${key.kind}`);
@@ -134,7 +160,12 @@ function rsaOperation(name: string, paddings: number[], code: string, work: RsaW
 const TOO_LARGE = "ERR_OSSL_RSA_DATA_TOO_LARGE_FOR_KEY_SIZE";
 
 export const publicEncrypt = rsaOperation("publicEncrypt", [OAEP, PKCS1], TOO_LARGE, host.rsaEncrypt);
-export const privateDecrypt = rsaOperation("privateDecrypt", [OAEP], "ERR_OSSL_RSA_OAEP_DECODING_ERROR", host.rsaDecrypt);
+export const privateDecrypt = rsaOperation(
+  "privateDecrypt",
+  [OAEP],
+  "ERR_OSSL_RSA_OAEP_DECODING_ERROR",
+  host.rsaDecrypt,
+);
 export const privateEncrypt = rsaOperation("privateEncrypt", [PKCS1], TOO_LARGE, host.rsaSign);
 export const publicDecrypt = rsaOperation("publicDecrypt", [PKCS1], "ERR_OSSL_RSA_INVALID_PADDING", (key, _, data) =>
   host.rsaRecover(key, data),

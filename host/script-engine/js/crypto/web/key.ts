@@ -36,7 +36,11 @@ export class CryptoKey {
     return this.#usages;
   }
 
-  [Symbol.for("nodejs.util.inspect.custom")](_: number, options: object, inspect: (...all: unknown[]) => string): string {
+  [Symbol.for("nodejs.util.inspect.custom")](
+    _: number,
+    options: object,
+    inspect: (...all: unknown[]) => string,
+  ): string {
     const { type, extractable, algorithm, usages } = this;
     return `CryptoKey ${inspect({ type, extractable, algorithm, usages }, options)}`;
   }

@@ -51,7 +51,10 @@ function aesLength(length: number, error = "OperationError"): number {
 }
 
 /** Without members for `encrypt`, it only wraps keys. */
-function aes(run: (params: Params, key: Bytes, data: Bytes, decrypts: boolean) => Bytes, encrypt?: string[]): Scheme<Bytes> {
+function aes(
+  run: (params: Params, key: Bytes, data: Bytes, decrypts: boolean) => Bytes,
+  encrypt?: string[],
+): Scheme<Bytes> {
   return {
     ...secretKey,
     members: { generateKey: ["length"], importKey: [], keyLength: ["length"], encrypt, wrapKey: encrypt ?? [] },

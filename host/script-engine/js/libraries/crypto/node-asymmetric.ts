@@ -2,7 +2,17 @@
 import { modulusLength, publicHalf } from "../../crypto/asymmetric.ts";
 import { concat } from "../../crypto/bytes.ts";
 import {
-  type Callback, callBack, type Encoding, failingAs, type Input, type Output, toBuffer, toBytes, toChoice, toInteger, toOutput,
+  type Callback,
+  callBack,
+  type Encoding,
+  failingAs,
+  type Input,
+  type Output,
+  toBuffer,
+  toBytes,
+  toChoice,
+  toInteger,
+  toOutput,
 } from "../../crypto/node/arguments.ts";
 import { type ExportOptions, toPrivateKey, toPublicKey, writeKey } from "../../crypto/node/key-formats.ts";
 import type { KeyObject } from "../../crypto/node/key-object.ts";
@@ -58,10 +68,16 @@ function generate(type: string, options: PairOptions): AsymmetricKey {
   return host.generateRsaKey(toInteger(options.modulusLength, "options.modulusLength"), exponent);
 }
 
-export function generateKeyPairSync(type: string, options: PairOptions = {}): { publicKey: unknown; privateKey: unknown } {
+export function generateKeyPairSync(
+  type: string,
+  options: PairOptions = {},
+): { publicKey: unknown; privateKey: unknown } {
   const key = generate(type, options);
   const give = (key: AsymmetricKey, how?: ExportOptions): unknown => (how ? writeKey(key, how) : newKeyObject(key));
-  return { publicKey: give(publicHalf(key), options.publicKeyEncoding), privateKey: give(key, options.privateKeyEncoding) };
+  return {
+    publicKey: give(publicHalf(key), options.publicKeyEncoding),
+    privateKey: give(key, options.privateKeyEncoding),
+  };
 }
 
 export function generateKeyPair(type: string, options?: PairOptions | Callback, callback?: Callback): undefined {
@@ -85,7 +101,8 @@ function toPoint(kind: string, point: Input, encoding: Encoding): AsymmetricKey 
 }
 
 function writePoint({ kind, public: [point] }: AsymmetricKey, encoding: Encoding, format = "uncompressed"): Output {
-  if (toChoice(format, "format", ["uncompressed", "compressed"]) === "uncompressed") return toOutput(point.slice(), encoding);
+  if (toChoice(format, "format", ["uncompressed", "compressed"]) === "uncompressed")
+    return toOutput(point.slice(), encoding);
   // Of y, the compressed form has only whether it is odd.
   return toOutput(concat([2 + (point[point.length - 1] & 1)], point.subarray(1, 1 + CURVES[kind].size)), encoding);
 }
@@ -98,7 +115,13 @@ export class ECDH {
     this.#kind = toCurve(curve);
   }
 
-  static convertKey(point: Input, curve: string, inputEncoding?: Encoding, encoding?: Encoding, format?: string): Output {
+  static convertKey(
+    point: Input,
+    curve: string,
+    inputEncoding?: Encoding,
+    encoding?: Encoding,
+    format?: string,
+  ): Output {
     return writePoint(toPoint(toCurve(curve), point, inputEncoding), encoding, format);
   }
 

@@ -126,7 +126,9 @@ class Cipher extends LazyTransform {
 
   #decoderFor(encoding: Encoding): StringDecoder | undefined {
     if (!encoding || encoding === "buffer" || encoding === "hex") return undefined;
-    this.#decoder ??= new (host.builtin("string_decoder") as typeof import("node:string_decoder")).StringDecoder(encoding);
+    this.#decoder ??= new (host.builtin("string_decoder") as typeof import("node:string_decoder")).StringDecoder(
+      encoding,
+    );
     return this.#decoder;
   }
 }

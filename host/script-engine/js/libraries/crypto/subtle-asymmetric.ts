@@ -38,7 +38,12 @@ function rsa(members: Scheme["members"], usages: Scheme["usages"]): Asymmetric {
     members: { generateKey: ["hash", "modulusLength", "publicExponent"], importKey: ["hash"], ...members },
     usages,
     formats: ["spki", "pkcs8", "jwk"],
-    describe: ({ name, hash }, key) => ({ name, modulusLength: modulusLength(key), publicExponent: key.public[1], hash }),
+    describe: ({ name, hash }, key) => ({
+      name,
+      modulusLength: modulusLength(key),
+      publicExponent: key.public[1],
+      hash,
+    }),
     generate: (params) => host.generateRsaKey(params.modulusLength, params.publicExponent),
     import: (_, format, data) => importKind("RSA", format, data),
     export: exportKey,
@@ -70,7 +75,8 @@ const rsaOaep: Asymmetric = {
 };
 
 /** An algorithm without `namedCurve` has its curve's name. */
-const curveOf = ({ name, namedCurve }: Params): string => (namedCurve === undefined ? name : oneOf(namedCurve, NIST_CURVES));
+const curveOf = ({ name, namedCurve }: Params): string =>
+  namedCurve === undefined ? name : oneOf(namedCurve, NIST_CURVES);
 
 function curve(keyMembers: string[], members: Scheme["members"], usages: Scheme["usages"]): Asymmetric {
   return {

@@ -11,7 +11,13 @@ type Normalized = [Scheme, Params];
 type Method = "encrypt" | "decrypt" | "sign" | "verify" | "deriveBits";
 
 /** Calls a method that `normalize` has found the scheme to have, once the key is seen to allow `usage`. */
-function perform<T = Bytes>(method: Method, usage: string, [scheme, params]: Normalized, key: unknown, ...rest: unknown[]): T {
+function perform<T = Bytes>(
+  method: Method,
+  usage: string,
+  [scheme, params]: Normalized,
+  key: unknown,
+  ...rest: unknown[]
+): T {
   const usable = usableKey(key, params.name, usage);
   return failingAs("OperationError", () => (scheme[method] as (...all: unknown[]) => T)(params, usable, ...rest));
 }
@@ -57,11 +63,21 @@ export class SubtleCrypto {
     return perform<boolean>("verify", "verify", normalize(algorithm, "sign"), key, bytesOf(data), bytesOf(signature));
   }
 
-  async generateKey(algorithm: unknown, extractable: boolean, usages: string[]): Promise<ReturnType<typeof generateKey>> {
+  async generateKey(
+    algorithm: unknown,
+    extractable: boolean,
+    usages: string[],
+  ): Promise<ReturnType<typeof generateKey>> {
     return generateKey(normalize(algorithm, "generateKey"), Boolean(extractable), toUsages(usages));
   }
 
-  async importKey(format: string, data: unknown, algorithm: unknown, extractable: boolean, usages: string[]): Promise<CryptoKey> {
+  async importKey(
+    format: string,
+    data: unknown,
+    algorithm: unknown,
+    extractable: boolean,
+    usages: string[],
+  ): Promise<CryptoKey> {
     return importKey(format, data, normalize(algorithm, "importKey"), Boolean(extractable), toUsages(usages));
   }
 
@@ -75,7 +91,13 @@ export class SubtleCrypto {
     return perform("deriveBits", "deriveBits", normalize(algorithm, "deriveBits"), key, bits).buffer;
   }
 
-  async deriveKey(algorithm: unknown, key: CryptoKey, derived: unknown, extractable: boolean, usages: string[]): Promise<CryptoKey> {
+  async deriveKey(
+    algorithm: unknown,
+    key: CryptoKey,
+    derived: unknown,
+    extractable: boolean,
+    usages: string[],
+  ): Promise<CryptoKey> {
     const [deriving, importing] = [normalize(algorithm, "deriveBits"), normalize(derived, "importKey")];
     const [scheme, params] = normalize(derived, "keyLength");
     const bits = perform("deriveBits", "deriveKey", deriving, key, scheme.keyLength?.(params) ?? null);
@@ -88,7 +110,9 @@ export class SubtleCrypto {
     if (format === "jwk") {
       const text = JSON.stringify(data);
       // AES-KW takes only multiples of 8 bytes, and JSON may end in spaces.
-      data = new TextEncoder().encode(wrapping[1].name === "AES-KW" ? text.padEnd(Math.ceil(text.length / 8) * 8) : text);
+      data = new TextEncoder().encode(
+        wrapping[1].name === "AES-KW" ? text.padEnd(Math.ceil(text.length / 8) * 8) : text,
+      );
     }
     return perform("encrypt", "wrapKey", wrapping, wrappingKey, data).buffer;
   }

@@ -1,7 +1,16 @@
 /** `node:crypto`. Ciphers and asymmetric keys are libraries of their own, which a hash does not load. */
 import { bytesOf, isBinary } from "../../bytes.ts";
 import { digest } from "../../crypto/bytes.ts";
-import { type Encoding, hashes, type Input, type Output, toBytes, toHash, toOutput, withCallback } from "../../crypto/node/arguments.ts";
+import {
+  type Encoding,
+  hashes,
+  type Input,
+  type Output,
+  toBytes,
+  toHash,
+  toOutput,
+  withCallback,
+} from "../../crypto/node/arguments.ts";
 import { constants } from "../../crypto/node/constants.ts";
 import { generateKeySync, hkdfSync, pbkdf2Sync, scryptSync } from "../../crypto/node/derive.ts";
 import { Hash, Hmac } from "../../crypto/node/hash.ts";
@@ -31,10 +40,12 @@ const crypto: Record<string, unknown> = {
   KeyObject,
   createHash: (...given: ConstructorParameters<typeof Hash>): Hash => new Hash(...given),
   createHmac: (...given: ConstructorParameters<typeof Hmac>): Hmac => new Hmac(...given),
-  createSecretKey: (key: Input, encoding?: Encoding): KeyObject => newKeyObject(new Uint8Array(toBytes(key, "key", encoding))),
+  createSecretKey: (key: Input, encoding?: Encoding): KeyObject =>
+    newKeyObject(new Uint8Array(toBytes(key, "key", encoding))),
   hash: (algorithm: string, data: Input, encoding: Encoding = "hex"): Output =>
     toOutput(digest(toHash(algorithm), toBytes(data, "data")), encoding),
-  getHashes: (): string[] => hashes.flatMap((name) => [name, `RSA-${name.toUpperCase().replace("512-", "512/")}`]).sort(),
+  getHashes: (): string[] =>
+    hashes.flatMap((name) => [name, `RSA-${name.toUpperCase().replace("512-", "512/")}`]).sort(),
   getFips: (): number => 0,
   timingSafeEqual,
 
@@ -72,8 +83,24 @@ defineLazily(["webcrypto"], web);
 defineFrom("crypto/subtle", ["subtle"]);
 defineFrom("crypto/node-ciphers", ["Cipheriv", "Decipheriv", "createCipheriv", "createDecipheriv", "getCiphers"]);
 defineFrom("crypto/node-asymmetric", [
-  "ECDH", "Sign", "Verify", "createECDH", "createPrivateKey", "createPublicKey", "createSign", "createVerify", "diffieHellman",
-  "generateKeyPair", "generateKeyPairSync", "getCurves", "privateDecrypt", "privateEncrypt", "publicDecrypt", "publicEncrypt", "sign", "verify",
+  "ECDH",
+  "Sign",
+  "Verify",
+  "createECDH",
+  "createPrivateKey",
+  "createPublicKey",
+  "createSign",
+  "createVerify",
+  "diffieHellman",
+  "generateKeyPair",
+  "generateKeyPairSync",
+  "getCurves",
+  "privateDecrypt",
+  "privateEncrypt",
+  "publicDecrypt",
+  "publicEncrypt",
+  "sign",
+  "verify",
 ]);
 
 export default crypto;
