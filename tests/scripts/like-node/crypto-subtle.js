@@ -21,7 +21,7 @@ async function signed(pkcs8, algorithm) {
   const { privateKey, publicKey } = await pair(pkcs8, algorithm, ["sign"], ["verify"]);
   const signature = await subtle.sign(algorithm, privateKey, TEA);
   return {
-    algorithm: publicKey.algorithm,
+    algorithm: { ...publicKey.algorithm, publicExponent: publicKey.algorithm.publicExponent?.join() },
     spki: text(await subtle.exportKey("spki", publicKey)),
     samePkcs8: text(await subtle.exportKey("pkcs8", privateKey)) === pkcs8,
     signature: algorithm.name === "ECDSA" ? signature.byteLength : text(signature),

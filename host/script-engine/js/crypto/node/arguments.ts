@@ -1,13 +1,11 @@
 /** How `node:crypto` reads its arguments and hands back its results. */
 import { bytesOf, isBinary } from "../../bytes.ts";
-import { invalidType, nodeError, outOfRange } from "../../node/errors.ts";
+import { checkFunction, checkInteger, invalidType, nodeError } from "../../node/errors.ts";
 
 export type Input = string | Binary;
 export type Encoding = BufferEncoding | "buffer" | null | undefined;
 export type Output = Buffer | string;
 export type Callback = (error: Error | null, ...results: unknown[]) => void;
-
-export const MAX_SIZE = 2 ** 31 - 1;
 
 export function toBytes(value: unknown, name: string, encoding?: Encoding): Bytes {
   if (isBinary(value)) return bytesOf(value);
@@ -21,11 +19,8 @@ export const toBuffer = (bytes: Bytes): Buffer => Buffer.from(bytes.buffer, byte
 export const toOutput = (bytes: Bytes, encoding?: Encoding): Output =>
   encoding && Buffer.isEncoding(encoding) ? toBuffer(bytes).toString(encoding) : toBuffer(bytes);
 
-export function toInteger(value: unknown, name: string, least = 0, most = MAX_SIZE): number {
-  if (typeof value !== "number") throw invalidType(name, "a number", value);
-  if (Number.isInteger(value) && value >= least && value <= most) return value;
-  throw outOfRange(name, `an integer >= ${least} && <= ${most}`, value);
-}
+export const toInteger = (value: unknown, name: string, least = 0, most = 2 ** 31 - 1): number =>
+  checkInteger(name, value, least, most);
 
 export function toChoice<T>(value: unknown, name: string, choices: readonly T[]): T {
   if (choices.includes(value as T)) return value as T;
@@ -64,7 +59,7 @@ export function failingAs<T>(code: string, work: () => T, Type: ErrorConstructor
 
 /** Works at once and calls back later. As in Node, a wrong argument throws, and any other failure is passed on. */
 export function callBack(callback: unknown, work: () => unknown[]): undefined {
-  if (typeof callback !== "function") throw invalidType("callback", "a function", callback);
+  checkFunction("callback", callback);
   try {
     setImmediate(callback as Callback, null, ...work());
   } catch (error) {

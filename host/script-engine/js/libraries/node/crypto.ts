@@ -18,6 +18,7 @@ import { KeyObject, materialOf, newKeyObject, toSecret } from "../../crypto/node
 import { LazyTransform } from "../../crypto/node/lazy-transform.ts";
 import { randomBytes, randomFillSync, randomInt } from "../../crypto/node/random.ts";
 import { invalidType, nodeError } from "../../node/errors.ts";
+import { withLazy } from "../../node/lazy.ts";
 
 /** What those libraries must share with this one. */
 export { LazyTransform, materialOf, newKeyObject, toSecret };
@@ -67,19 +68,11 @@ const crypto: Record<string, unknown> = {
   randomUUID: (): string => web().randomUUID(),
 };
 
-function defineLazily(names: string[], load: (name: string) => unknown): void {
-  for (const name of names) {
-    const set = (value: unknown): unknown =>
-      Object.defineProperty(crypto, name, { value, writable: true, enumerable: true, configurable: true });
-    Object.defineProperty(crypto, name, { get: () => load(name), set, enumerable: true, configurable: true });
-  }
-}
-
 function defineFrom<Name extends keyof Libraries>(library: Name, names: (keyof Libraries[Name] & string)[]): void {
-  defineLazily(names, (name) => host.library(library)[name as keyof Libraries[Name]]);
+  for (const name of names) withLazy(crypto, { [name]: () => host.library(library)[name] });
 }
 
-defineLazily(["webcrypto"], web);
+withLazy(crypto, { webcrypto: web });
 defineFrom("crypto/subtle", ["subtle"]);
 defineFrom("crypto/node-ciphers", ["Cipheriv", "Decipheriv", "createCipheriv", "createDecipheriv", "getCiphers"]);
 defineFrom("crypto/node-asymmetric", [
