@@ -154,9 +154,13 @@ fn run_blocks(aes: &dyn Aes, decrypts: bool, previous: &mut Option<[u8; BLOCK]>,
             previous.copy_from_slice(&chain[data.len()..]);
         }
         Some(previous) => {
-            for block in data.as_chunks_mut().0 {
+            // The crate encrypts four blocks in much less time than one, so each goes with three idle ones.
+            let mut batch = [0; 4 * BLOCK];
+            for block in data.as_chunks_mut::<BLOCK>().0 {
                 xor(block, previous);
-                aes.encrypt(block);
+                batch[..BLOCK].copy_from_slice(block);
+                aes.encrypt(&mut batch);
+                block.copy_from_slice(&batch[..BLOCK]);
                 *previous = *block;
             }
         }
