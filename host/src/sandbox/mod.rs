@@ -8,6 +8,7 @@ mod code;
 pub(crate) mod effects;
 mod guest;
 mod http;
+mod intl;
 mod live;
 mod llm;
 pub(crate) mod report;

@@ -15,15 +15,16 @@ export function define(target: object, values: Record<string, unknown>): void {
 export function defineLazily<Name extends keyof Libraries>(
   library: Name,
   names: (keyof Libraries[Name] & string)[],
+  target: object = globalThis,
 ): void {
   for (const name of names) {
-    Object.defineProperty(globalThis, name, {
+    Object.defineProperty(target, name, {
       get() {
         const value = host.library(library)[name];
-        define(globalThis, { [name]: value });
+        define(target, { [name]: value });
         return value;
       },
-      set: (value) => define(globalThis, { [name]: value }),
+      set: (value) => define(target, { [name]: value }),
       configurable: true,
     });
   }
