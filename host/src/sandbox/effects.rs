@@ -9,6 +9,7 @@ use async_trait::async_trait;
 
 use crate::format::recording::Problem;
 use crate::model::step::Outcome;
+use crate::sandbox::Body;
 use crate::sandbox::report::Synced;
 use crate::workflow::access::{Rate, Secrets};
 use crate::workflow::plan::Plan;
@@ -37,5 +38,5 @@ pub(crate) trait Effects: Send + Sync {
     fn rates<'a>(&self, of_rules: Vec<&'a Rate>) -> Vec<&'a Rate>;
 
     /// Sends a request that the rules have let through, and gives the reply with its body yet to come.
-    async fn send(&self, synced: Synced, request: reqwest::Request) -> Result<reqwest::Response, Problem>;
+    async fn send(&self, synced: Synced, request: http::Request<Body>) -> Result<http::Response<Body>, Problem>;
 }

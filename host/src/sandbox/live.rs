@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::http::Client;
+use super::http::{Body, Client};
 use crate::format::recording::Problem;
 use crate::model::clock;
 use crate::model::step::Outcome;
@@ -60,7 +60,7 @@ impl Effects for Live {
         of_rules
     }
 
-    async fn send(&self, _: Synced, request: reqwest::Request) -> Result<reqwest::Response, Problem> {
+    async fn send(&self, _: Synced, request: http::Request<Body>) -> Result<http::Response<Body>, Problem> {
         self.client.send(request).await
     }
 }

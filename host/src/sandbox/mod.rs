@@ -40,6 +40,7 @@ use code::Library;
 pub(crate) use code::Owner;
 pub use code::compile_child;
 use guest::Guest;
+pub(crate) use self::http::Body;
 pub(crate) use live::Live;
 use runtime::Runtime;
 pub(crate) use schedule::Meter;

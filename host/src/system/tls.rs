@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 use std::sync::{Arc, OnceLock};
 
-use http::header::{ACCEPT_ENCODING, HeaderValue, USER_AGENT};
+use http::header::{ACCEPT_ENCODING, HeaderName, HeaderValue, USER_AGENT};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{WantsClientCert, verify_server_name};
 use rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms};
@@ -11,12 +11,14 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, ClientConfig, ConfigBuilder, DigitallySignedStruct, Error, SignatureScheme};
 
+/// A request without `Accept-Encoding` accepts every coding, and some servers refuse one without `User-Agent`.
+pub(crate) const DEFAULT_HEADERS: [(HeaderName, HeaderValue); 2] =
+    [(ACCEPT_ENCODING, HeaderValue::from_static("identity")), (USER_AGENT, HeaderValue::from_static("wasmstep"))];
+
 /// The start of an HTTP client that can speak TLS.
+#[cfg(feature = "cli")]
 pub(crate) fn http_client() -> reqwest::ClientBuilder {
-    // A request without `Accept-Encoding` accepts every coding, and some servers refuse one without `User-Agent`.
-    let headers = [(ACCEPT_ENCODING, "identity"), (USER_AGENT, "wasmstep")];
-    let headers = headers.into_iter().map(|(name, value)| (name, HeaderValue::from_static(value)));
-    reqwest::Client::builder().tls_backend_preconfigured(config()).default_headers(headers.collect())
+    reqwest::Client::builder().tls_backend_preconfigured(config()).default_headers(DEFAULT_HEADERS.into_iter().collect())
 }
 
 pub(crate) fn config() -> ClientConfig {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures::TryStreamExt;
 use parking_lot::Mutex;
 use serde::Serialize;
 
@@ -13,6 +14,7 @@ use crate::format::recording::{Kind, Problem};
 use crate::model::clock;
 use crate::model::key::without_indexes;
 use crate::model::step::Outcome;
+use crate::sandbox::Body;
 use crate::sandbox::effects::Effects;
 use crate::sandbox::report::Synced;
 use crate::workflow::access::{Rate, SecretName, Secrets};
@@ -83,11 +85,12 @@ impl Effects for Mocks {
         Vec::new()
     }
 
-    async fn send(&self, _: Synced, request: reqwest::Request) -> Result<reqwest::Response, Problem> {
+    async fn send(&self, _: Synced, request: http::Request<Body>) -> Result<http::Response<Body>, Problem> {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        let (method, url) = (request.method().to_string(), request.url().to_string());
-        let body = text(request.body().and_then(reqwest::Body::as_bytes).unwrap_or_default());
-        let headers = request.headers().iter().map(|(name, value)| (name.to_string(), text(value.as_bytes())));
+        let (head, chunks) = request.into_parts();
+        let (method, url) = (head.method.to_string(), head.uri.to_string());
+        let body = text(&chunks.map_ok(Vec::from).try_concat().await?);
+        let headers = head.headers.iter().map(|(name, value)| (name.to_string(), text(value.as_bytes())));
         let sent = Sent { method, url, headers: headers.collect(), json: Json::parse(&*body).ok(), text: body };
 
         let state = &mut *self.0.lock();
@@ -99,7 +102,7 @@ impl Effects for Mocks {
             }
         };
         state.requests.push(sent);
-        reply.map(Into::into).map_err(|why| Kind::NoConnection.because(why))
+        reply.map(|reply| reply.map(Body::Whole)).map_err(|why| Kind::NoConnection.because(why))
     }
 }
 

@@ -37,7 +37,7 @@ const MAX_RESOURCES: usize = 4096;
 /// Here a resource can be one of the process's file descriptors.
 const MAX_RESOURCES_WITH_FILES: usize = 256;
 const MAX_HANDLES: usize = 100_000;
-const MAX_HEADER_BYTES: usize = 32 << 10;
+pub(super) const MAX_HEADER_BYTES: usize = 32 << 10;
 const MAX_RANDOM_BYTES: u64 = 1 << 20;
 /// In one call to the host, unless `limits.output` is larger.
 const MAX_BYTES_PASSED: u64 = 32 << 20;
@@ -90,6 +90,7 @@ pub(super) fn linker(engine: &Engine) -> wasmtime::Result<Linker<Guest>> {
     disk::add_to_linker(&mut linker)?;
     super::intl::add_to_linker(&mut linker)?;
     wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
+    super::http::add_to_linker(&mut linker, |guest| &mut guest.outbound)?;
     bindings::Guest::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
     Ok(linker)
 }

@@ -3,8 +3,11 @@
 //! A URL that holds an address needs no check: only a rule with that very address matches it.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::task::{Context, Poll};
 
-use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use futures::future::BoxFuture;
+use hyper_util::client::legacy::connect::dns::Name;
+use tower::Service;
 
 use crate::format::recording::{Kind, Problem};
 
@@ -29,15 +32,24 @@ const SPECIAL_V4: [([u8; 4], u32); 15] = [
 ];
 
 /// Looks a name up once, and gives the client only what passed, so the answer cannot change in between.
+#[derive(Clone)]
 pub(super) struct PublicOnly;
 
-impl Resolve for PublicOnly {
-    fn resolve(&self, name: Name) -> Resolving {
+impl Service<Name> for PublicOnly {
+    type Response = std::vec::IntoIter<SocketAddr>;
+    type Error = Problem;
+    type Future = BoxFuture<'static, Result<Self::Response, Problem>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Problem>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, name: Name) -> Self::Future {
         Box::pin(async move {
             let name = name.as_str();
             let unknown = |error| Kind::UnknownName.because(format!("the name {name} was not found: {error}"));
             let found = tokio::net::lookup_host((name, 0)).await.map_err(unknown)?;
-            Ok(Box::new(reachable(name, found.collect())?.into_iter()) as Addrs)
+            Ok(reachable(name, found.collect())?.into_iter())
         })
     }
 }

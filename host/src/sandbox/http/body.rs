@@ -1,99 +1,123 @@
-//! Bodies in the host's memory, which count against their step's `limits.memory` and the process's budget.
+//! The body of a request or a reply.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Weak};
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
 
 use bytes::Bytes;
-use tokio::sync::Mutex;
+use futures::stream::BoxStream;
+use futures::{Stream, StreamExt, TryStreamExt};
+use hyper::body::{Frame, SizeHint};
+use tokio::time::{Instant, timeout_at};
 
-use crate::admission::Permit;
+use super::allowance::{Buffer, MAX_WHOLE_BYTES};
 use crate::format::recording::{Kind, Problem};
 use crate::sandbox::size;
 
-const MAX_BODY_BYTES: usize = 32 << 20;
-/// So much needs no grant, so that a step with small bodies does not wait behind those with large ones.
-const FREE_BYTES: u64 = 256 << 10;
-/// Grants come in steps of this.
-const GRANT: u64 = 1 << 20;
+/// The most that goes to or from a script in one call. A body up to this size is small.
+pub(super) const MAX_CHUNK_BYTES: usize = 256 << 10;
 
-/// The bytes of bodies that the host may hold for one execution at a time.
-pub(super) struct Allowance {
-    limit: u64,
-    held: AtomicU64,
-    /// How much it may hold without asking admission again.
-    granted: Mutex<u64>,
-    /// Weak, as a connection can keep a body for a moment after its step has ended.
-    permit: Weak<Permit>,
+pub(super) type Chunk = Result<Bytes, Problem>;
+
+pub(crate) enum Body {
+    Whole(Bytes),
+    /// With its length, if that is known.
+    Streamed(BoxStream<'static, Chunk>, Option<u64>),
 }
 
-impl Allowance {
-    pub(super) fn new(limit: u64, permit: Weak<Permit>) -> Arc<Self> {
-        Arc::new(Self { limit, held: AtomicU64::new(0), granted: Mutex::new(FREE_BYTES), permit })
-    }
-
-    /// `too_large` is the kind of problem to report.
-    pub(super) fn body(self: &Arc<Self>, too_large: Kind) -> Body {
-        Body { bytes: Vec::new(), allowance: self.clone(), too_large }
-    }
-
-    /// Waits until the process's budget covers all that is held.
-    async fn wait_for_memory(&self) {
-        let Some(permit) = self.permit.upgrade() else { return };
-        permit.wait_for_memory().await;
-        let mut granted = self.granted.lock().await;
-        let more = self.held.load(Relaxed).saturating_sub(*granted).next_multiple_of(GRANT);
-        if more > 0 {
-            // The guest may take as much again, to read the bodies into.
-            permit.grow(more, self.limit.saturating_mul(2)).await;
-            *granted += more;
-        }
-    }
-}
-
-/// A body that counts against an [`Allowance`] for as long as any of it is in use.
-pub(super) struct Body {
-    bytes: Vec<u8>,
-    allowance: Arc<Allowance>,
-    too_large: Kind,
+pub(super) fn unfinished() -> Problem {
+    Kind::CutOff.because("the step did not finish the request's body")
 }
 
 impl Body {
-    /// Adds a chunk, and waits until there is memory to go on with.
-    pub(super) async fn write(&mut self, chunk: &[u8]) -> Result<(), Problem> {
-        self.push(chunk)?;
-        self.allowance.wait_for_memory().await;
-        Ok(())
+    pub(super) fn streamed(chunks: impl Stream<Item = Chunk> + Send + 'static, length: Option<u64>) -> Self {
+        Self::Streamed(chunks.boxed(), length)
     }
 
-    /// Adds a chunk that takes the place of bytes which have been waited for.
-    pub(super) fn push(&mut self, chunk: &[u8]) -> Result<(), Problem> {
-        if self.bytes.len() + chunk.len() > MAX_BODY_BYTES {
-            let limit = size(MAX_BODY_BYTES as u64);
-            return Err(self.too_large.because(format!("a body is larger than {limit}; move it in several requests")));
+    pub(super) fn length(&self) -> Option<u64> {
+        match self {
+            Self::Whole(bytes) => Some(bytes.len() as u64),
+            Self::Streamed(_, length) => *length,
         }
-        let Allowance { limit, held, .. } = &*self.allowance;
-        let more = |held: u64| Some(held + chunk.len() as u64).filter(|held| held <= limit);
-        if held.fetch_update(Relaxed, Relaxed, more).is_err() {
-            let limit = size(*limit);
-            return Err(self.too_large.because(format!("the step's open bodies pass {limit}; raise `limits.memory`")));
-        }
-        self.bytes.extend_from_slice(chunk);
-        Ok(())
     }
 
-    pub(super) fn finish(self) -> Bytes {
-        Bytes::from_owner(self)
+    /// Wraps a streamed body in a stream of the same length.
+    pub(super) fn map_stream<S: Stream<Item = Chunk> + Send + 'static>(
+        self,
+        wrap: impl FnOnce(BoxStream<'static, Chunk>) -> S,
+    ) -> Self {
+        match self {
+            Self::Streamed(chunks, length) => Self::streamed(wrap(chunks), length),
+            whole => whole,
+        }
+    }
+
+    /// Makes it whole if it ends in time and within `most` bytes. Otherwise it streams on from its start.
+    pub(super) async fn gather(self, mut buffer: Buffer, most: usize, patience: Duration) -> Result<Self, Problem> {
+        let Self::Streamed(mut chunks, length) = self else { return Ok(self) };
+        let deadline = Instant::now() + patience;
+        while buffer.len() <= most
+            && let Ok(chunk) = timeout_at(deadline, chunks.try_next()).await
+        {
+            match chunk? {
+                Some(chunk) => buffer.write(&chunk).await?,
+                None => return Ok(Self::Whole(buffer.finish())),
+            }
+        }
+        Ok(Self::streamed(Self::Whole(buffer.finish()).chain(chunks), length))
+    }
+
+    /// Waits for all of it.
+    pub(super) async fn into_bytes(self, mut buffer: Buffer) -> Result<Bytes, Problem> {
+        let mut chunks = match self {
+            Self::Whole(bytes) => return Ok(bytes),
+            Self::Streamed(chunks, _) => chunks,
+        };
+        while let Some(chunk) = chunks.try_next().await? {
+            if buffer.len() + chunk.len() > MAX_WHOLE_BYTES {
+                return Err(buffer.too_large(format!(
+                    "a body is larger than {}, the most for an `llm` node or a step with an `approve` rule; \
+                     move it in another step",
+                    size(MAX_WHOLE_BYTES as u64)
+                )));
+            }
+            buffer.write(&chunk).await?;
+        }
+        Ok(buffer.finish())
     }
 }
 
-impl AsRef<[u8]> for Body {
-    fn as_ref(&self) -> &[u8] {
-        &self.bytes
+impl Default for Body {
+    fn default() -> Self {
+        Self::Whole(Bytes::new())
     }
 }
 
-impl Drop for Body {
-    fn drop(&mut self) {
-        self.allowance.held.fetch_sub(self.bytes.len() as u64, Relaxed);
+impl Stream for Body {
+    type Item = Chunk;
+
+    fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Chunk>> {
+        match self.get_mut() {
+            Self::Whole(bytes) if bytes.is_empty() => Poll::Ready(None),
+            Self::Whole(bytes) => Poll::Ready(Some(Ok(bytes.split_to(bytes.len().min(MAX_CHUNK_BYTES))))),
+            Self::Streamed(chunks, _) => chunks.poll_next_unpin(context),
+        }
+    }
+}
+
+impl hyper::body::Body for Body {
+    type Data = Bytes;
+    type Error = Problem;
+
+    fn poll_frame(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Problem>>> {
+        self.poll_next(context).map_ok(Frame::data)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        matches!(self, Self::Whole(bytes) if bytes.is_empty())
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.length().map_or_else(SizeHint::new, SizeHint::with_exact)
     }
 }

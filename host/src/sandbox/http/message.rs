@@ -1,68 +1,69 @@
-//! Requests, held whole.
+//! Requests and their replies.
 
 use std::collections::BTreeMap;
 
-use bytes::Bytes;
-use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_LENGTH, EXPECT, HOST, TE, TRAILER};
-use http::request::Parts;
+use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, EXPECT, TE, TRAILER};
 use http::{HeaderMap, HeaderValue, Method};
-use wasmtime_wasi_http::RequestOptions;
+use wasmtime_wasi_http::{DEFAULT_FORBIDDEN_HEADERS, RequestOptions};
 
-use crate::format::recording::{Kind, Problem};
+use super::body::Body;
+use crate::format::recording::{Kind, Problem, Reply};
 use crate::workflow::access::Target;
 
 const MAX_LABEL_BYTES: usize = 2 << 10;
+
+pub(super) type Response = http::Response<Body>;
 
 /// A request without the headers that rules add.
 pub(crate) struct Request {
     pub(super) method: Method,
     pub(super) target: Target,
     pub(super) headers: HeaderMap,
-    pub(super) body: Bytes,
+    pub(super) body: Body,
     pub(super) timeouts: RequestOptions,
-    /// Whether it is an `llm` node's.
-    pub(super) is_chat: bool,
+    pub(super) reading: Reading,
 }
 
-/// The method and URL of a guest's request, short enough to record.
-pub(super) fn label(head: &Parts) -> (String, String) {
-    (shortened(head.method.as_str()), shortened(&head.uri.to_string()))
+/// How a request's reply is read.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reading {
+    Streamed,
+    Whole,
+    /// Whole, and as an `llm` node's.
+    Chat,
 }
 
+/// A method or a URL, short enough to record.
 pub(super) fn shortened(text: &str) -> String {
     text[..text.floor_char_boundary(MAX_LABEL_BYTES)].into()
+}
+
+pub(super) fn declared_length(headers: &HeaderMap) -> Option<u64> {
+    headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
 }
 
 impl Request {
     pub(crate) fn chat(target: Target, body: String) -> Self {
         let json = HeaderValue::from_static("application/json");
-        let headers = HeaderMap::from_iter([(http::header::CONTENT_TYPE, json.clone()), (ACCEPT, json)]);
-        Self {
-            method: Method::POST,
-            target,
-            headers,
-            body: body.into(),
-            timeouts: RequestOptions::default(),
-            is_chat: true,
-        }
+        let headers = HeaderMap::from_iter([(CONTENT_TYPE, json.clone()), (ACCEPT, json)]);
+        let (body, timeouts) = (Body::Whole(body.into()), RequestOptions::default());
+        Self { method: Method::POST, target, headers, body, timeouts, reading: Reading::Chat }
     }
 
-    /// A guest's request, with its body yet to come.
-    pub(super) fn from_head(head: Parts, timeouts: RequestOptions) -> Result<Self, Problem> {
-        let target = Target::parse(&head.uri.to_string()).map_err(|why| Kind::Denied.because(why))?;
+    /// A guest's request.
+    pub(super) fn new(method: &str, url: &str, mut headers: HeaderMap, body: Body) -> Result<Self, Problem> {
+        let target = Target::parse(url).map_err(|why| Kind::Denied.because(why))?;
         // Some servers read `post` as `POST`, so the rules have to.
-        let method = head.method.as_str().to_ascii_uppercase().parse().unwrap_or(head.method);
+        let method = method.to_ascii_uppercase().parse().map_err(|_| Kind::Denied.because("its method is not valid"))?;
         if matches!(method, Method::CONNECT | Method::TRACE) {
             return Err(Kind::Denied.because(format!("no rule can allow {method}")));
         }
         // How a message is framed and packed is between the host and the server.
-        let mut headers = head.headers;
-        for name in [HOST, CONTENT_LENGTH, ACCEPT_ENCODING, EXPECT, TE, TRAILER] {
+        for name in DEFAULT_FORBIDDEN_HEADERS.into_iter().chain([CONTENT_LENGTH, ACCEPT_ENCODING, EXPECT, TE, TRAILER]) {
             headers.remove(name);
         }
-        // The client would add this unseen.
         headers.entry(ACCEPT).or_insert(HeaderValue::from_static("*/*"));
-        Ok(Self { method, target, headers, body: Bytes::new(), timeouts, is_chat: false })
+        Ok(Self { method, target, headers, body, timeouts: RequestOptions::default(), reading: Reading::Streamed })
     }
 
     /// The headers by name, with the values of a repeated one joined as HTTP defines.
@@ -70,5 +71,15 @@ impl Request {
         let joined =
             |name| self.headers.get_all(name).iter().map(HeaderValue::as_bytes).collect::<Vec<_>>().join(&b", "[..]);
         self.headers.keys().map(|name| (name.as_str(), joined(name))).collect()
+    }
+}
+
+impl TryFrom<Reply> for Response {
+    type Error = Problem;
+
+    fn try_from(Reply { status, headers, body }: Reply) -> Result<Self, Problem> {
+        let head = headers.into_iter().fold(http::Response::builder(), |head, (name, value)| head.header(name, value));
+        let response = head.status(status).body(Body::Whole(body));
+        response.map_err(|error| Kind::Other.because(format!("the recorded reply is unreadable: {error}")))
     }
 }

@@ -1,13 +1,16 @@
 //! A guest's one way to the network.
 //!
-//! This file speaks `wasi:http`. A request is read whole, [`session`] decides whether it may go, and [`sender`]
-//! sends it. The reply is read whole too, so that no secret can slip through in two halves.
+//! Components come in through [`wasi`], and scripts through [`fetch`]. [`session`] decides whether a request may go,
+//! [`sender`] sends it in its turn, and [`network`] unpacks the reply and takes secrets out of it.
 
 mod address;
+mod allowance;
 mod blank;
 mod body;
 mod client;
 mod coding;
+mod download;
+mod fetch;
 mod message;
 mod network;
 mod recorder;
@@ -15,90 +18,53 @@ mod sender;
 mod session;
 #[cfg(test)]
 mod tests;
+mod wasi;
 
 use std::sync::Arc;
 
-use http_body_util::{BodyExt, Full};
-use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks};
+use futures::TryStreamExt;
 
 use super::guest::Log;
-use crate::format::recording::{Kind, Problem, Reply};
+use crate::format::recording::Problem;
+pub(crate) use body::Body;
 pub(super) use client::Client;
+pub(super) use fetch::add_to_linker;
 pub(super) use message::Request;
+use message::{Response, shortened};
 pub(super) use network::Network;
 pub(super) use sender::Sender;
 pub(super) use session::Session;
-
-/// Each open request body can make the host hold two of these.
-const UPLOAD_CHUNK_BYTES: usize = 64 << 10;
+use session::{PendingRequest, Place};
 
 pub(super) struct Outbound {
     log: Arc<Log>,
     /// `None` for a step with no rules, which is most.
     pub(super) session: Option<Arc<Session>>,
+    /// Made by a script's first request.
+    exchanges: Option<Box<fetch::Exchanges>>,
 }
 
 impl Outbound {
     pub(super) fn closed(log: Arc<Log>) -> Self {
-        Self { log, session: None }
+        Self { log, session: None, exchanges: None }
     }
-}
 
-type Done = Box<dyn Future<Output = Result<(), Error>> + Send>;
-
-impl WasiHttpHooks for Outbound {
-    fn send_request(
-        &mut self,
-        request: http::Request<WasiBody>,
-        options: Option<RequestOptions>,
-        _: Done,
-    ) -> Box<dyn Future<Output = Result<(http::Response<WasiBody>, Done), Error>> + Send> {
-        let (head, mut body) = request.into_parts();
-        let (method, url) = message::label(&head);
-        let head = Request::from_head(head, options.unwrap_or_default());
-        let (log, pending) = (self.log.clone(), self.session.as_ref().map(Session::enqueue));
-        Box::new(async move {
-            let reply = match (head, pending) {
+    /// Takes a guest's request, or why it is none, to its reply. Whatever fails on the way goes into the step's log.
+    fn exchange(
+        &self,
+        (method, url): (String, String),
+        request: Result<Request, Problem>,
+        place: Place,
+    ) -> impl Future<Output = Result<Response, Problem>> + use<> {
+        let (log, pending) = (self.log.clone(), self.session.clone().map(|session| PendingRequest::new(session, place)));
+        let tell = move |problem: &Problem| log.failed_request(shortened(&method), shortened(&url), problem);
+        async move {
+            let response = match (request, pending) {
                 (Err(problem), _) => Err(problem),
-                (Ok(head), None) => Err(session::no_rule_for(&head, &[])),
-                (Ok(head), Some(pending)) => pending.exchange(head, &mut body).await,
+                (Ok(request), None) => Err(session::no_rule_for(&request, &[])),
+                (Ok(request), Some(pending)) => pending.exchange(request).await,
             };
-            match reply {
-                Ok(reply) => Ok((response(reply)?, Box::new(async { Ok(()) }) as Done)),
-                Err(problem) => {
-                    log.failed_request(method, url, &problem);
-                    if !matches!(problem.kind, Kind::RequestTooLarge | Kind::CutOff) {
-                        // jco's engine aborts, with nothing to catch, when a body's stream closes under it.
-                        while let Some(Ok(_)) = body.frame().await {}
-                    }
-                    Err(problem.into())
-                }
-            }
-        })
-    }
-
-    fn p2_outgoing_body_chunk_size(&mut self) -> usize {
-        UPLOAD_CHUNK_BYTES
-    }
-}
-
-fn response(Reply { status, headers, body }: Reply) -> Result<http::Response<WasiBody>, Error> {
-    let head = headers.into_iter().fold(http::Response::builder(), |head, (name, value)| head.header(name, value));
-    head.status(status).body(Full::new(body).map_err(Error::from).boxed_unsync()).map_err(|_| Error::HttpProtocolError)
-}
-
-impl From<Problem> for Error {
-    fn from(problem: Problem) -> Self {
-        match problem.kind {
-            Kind::Denied => Self::HttpRequestDenied,
-            Kind::PrivateAddress => Self::DestinationIpProhibited,
-            Kind::UnknownName => Self::DnsError { rcode: None, info_code: None },
-            Kind::NoConnection => Self::ConnectionRefused,
-            Kind::TimedOut => Self::HttpResponseTimeout,
-            Kind::CutOff | Kind::Abandoned => Self::ConnectionTerminated,
-            Kind::RequestTooLarge => Self::HttpRequestBodySize(None),
-            Kind::ReplyTooLarge => Self::HttpResponseBodySize(None),
-            Kind::Other => Self::InternalError(Some(problem.message)),
+            Ok(response.inspect_err(&tell)?.map(|body| body.map_stream(|chunks| chunks.inspect_err(tell))))
         }
     }
 }

@@ -99,8 +99,8 @@ impl Recorder {
     }
 
     /// `shown` is there if the request needs approval.
-    pub(super) fn action(&self, request: &Request, shown: Option<Shown>) -> Action {
-        let Request { method, target, body, .. } = request;
+    pub(super) fn action(&self, request: &Request, body: &[u8], shown: Option<Shown>) -> Action {
+        let Request { method, target, .. } = request;
         let request = request_digest(method.as_str(), target.url().as_str(), &request.joined_headers(), body);
         let state = &mut *self.state.lock();
         state.is_sending = false;

@@ -1,16 +1,21 @@
 //! Sends one execution's requests: in their turn, past the sync barrier, with their secrets, and on record.
 
 use std::collections::BTreeMap;
+use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use futures::future::Either;
+use futures::future::{Either, poll_immediate};
+use futures::{Stream, StreamExt, stream};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use parking_lot::Mutex;
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::body::Allowance;
-use super::message::{Request, shortened};
+use super::allowance::Allowance;
+use super::body::{Body, Chunk, unfinished};
+use super::download;
+use super::message::{Request, Response, shortened};
 use super::network::Network;
 use crate::admission::{Permit, Turn};
 use crate::format::Note;
@@ -20,7 +25,9 @@ use crate::sandbox::Execution;
 use crate::sandbox::report::Reporter;
 use crate::workflow::access::{Grant, SecretName, Secrets};
 
-const MAX_IN_FLIGHT: usize = 32;
+/// Of the requests with whole bodies. One that streams may depend on those behind it.
+const MAX_UNANSWERED: usize = 32;
+const MAX_CONNECTIONS: usize = 256;
 /// How often a step that waits for a connection looks whether it is due a spare one.
 const SPARE_POLL: Duration = Duration::from_millis(50);
 
@@ -31,8 +38,11 @@ pub(crate) struct Sender {
     secrets: Secrets,
     sends: Vec<SecretName>,
     pub(super) allowance: Arc<Allowance>,
-    room: Semaphore,
-    spare_connection: Semaphore,
+    unanswered: Semaphore,
+    connections: Arc<Semaphore>,
+    spare_connection: Arc<Semaphore>,
+    /// How many of its requests wait for a connection.
+    lacking: AtomicUsize,
     requests: Mutex<Requests>,
 }
 
@@ -45,7 +55,17 @@ struct Requests {
 }
 
 /// A request that has left. However it ends, it is noted once.
-struct InFlight<'a>(&'a Sender, u64);
+pub(super) struct InFlight {
+    sender: Arc<Sender>,
+    number: u64,
+    _connection: Arc<Connection>,
+}
+
+/// The right to one of the execution's connections, and to one of the host's.
+struct Connection {
+    _own: Option<OwnedSemaphorePermit>,
+    _shared: Either<Turn, Option<OwnedSemaphorePermit>>,
+}
 
 impl Sender {
     /// `sends` names the secrets that this execution's requests can carry.
@@ -54,47 +74,98 @@ impl Sender {
         execution: &Execution,
         permit: &Arc<Permit>,
         sends: Vec<SecretName>,
-    ) -> Self {
-        Self {
+    ) -> Arc<Self> {
+        Arc::new(Self {
             network: network.clone(),
             reporter: execution.reporter.clone(),
             permit: permit.clone(),
             secrets: execution.secrets.clone(),
             sends,
             allowance: Allowance::new(execution.limits.memory, Arc::downgrade(permit)),
-            room: Semaphore::new(MAX_IN_FLIGHT),
-            spare_connection: Semaphore::new(1),
+            unanswered: Semaphore::new(MAX_UNANSWERED),
+            connections: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
+            spare_connection: Arc::new(Semaphore::new(1)),
+            lacking: AtomicUsize::new(0),
             requests: Mutex::default(),
-        }
+        })
     }
 
-    /// What `about_to_send` notes is on disk before the request leaves.
+    /// As [`Self::open`], but gives all of the reply.
     pub(crate) async fn send(
-        &self,
+        self: &Arc<Self>,
         request: Request,
         grant: &Grant<'_>,
         about_to_send: impl FnOnce(),
     ) -> Result<Reply, Problem> {
-        let added = self.added_headers(grant)?;
-        let blanker = self.network.patterns.blanker(&self.secrets, &self.sends)?;
-        let _room = self.room.acquire().await;
-        let permit = &self.permit;
-        permit.take_turns(&self.network.effects.rates(grant.rates.clone())).await;
-        permit.wait_for_memory().await;
-        let _connection = permit.off_the_clock(self.connection()).await;
-        about_to_send();
-        let synced = permit.off_the_clock(self.reporter.sync()).await;
-        let in_flight = self.begin(&request)?;
-        let reply = self.network.send(synced, request, added, blanker, &self.allowance).await;
-        in_flight.finish(reply.as_ref().map(|reply| reply.status).map_err(|problem| problem.message.as_str()));
-        reply.map_err(|problem| Problem { is_noted: true, ..problem })
+        let (head, body) = self.open(request, grant, about_to_send).await?.into_parts();
+        let body = body.into_bytes(self.allowance.buffer(Kind::ReplyTooLarge)).await?;
+        let headers = head.headers.iter().map(|(name, value)| (name.as_str().into(), value.as_bytes().into()));
+        Ok(Reply { status: head.status.as_u16(), headers: headers.collect(), body })
     }
 
-    /// Replies that wait for memory keep their connections. A step that they wait for gets a spare if it has none.
-    async fn connection(&self) -> Either<Turn, Option<SemaphorePermit<'_>>> {
+    /// What `about_to_send` notes is on disk before the request leaves.
+    pub(super) async fn open(
+        self: &Arc<Self>,
+        mut request: Request,
+        grant: &Grant<'_>,
+        about_to_send: impl FnOnce(),
+    ) -> Result<Response, Problem> {
+        let added = self.added_headers(grant)?;
+        let blanker = self.network.patterns.blanker(&self.secrets, &self.sends)?;
+        let _unanswered = if matches!(request.body, Body::Whole(_)) { self.unanswered.acquire().await.ok() } else { None };
+        let _own = self.lacking(self.connections.clone().acquire_owned()).await.ok();
+        let permit = &self.permit;
+        permit.take_turns(&self.network.effects.rates(grant.rates.clone())).await;
+        self.allowance.wait_for_memory().await;
+        let _shared = self.lacking(permit.off_the_clock(self.shared_connection())).await;
+        let connection = Arc::new(Connection { _own, _shared });
+        about_to_send();
+        let synced = permit.off_the_clock(self.reporter.sync()).await;
+        let in_flight = self.begin(&request, connection.clone())?;
+        request.body = request.body.map_stream(|chunks| chunks.chain(self.end_of_upload(connection)));
+        let response = self.network.send(synced, request, added, blanker, &self.allowance).await;
+        let response = response.map_err(|problem| in_flight.failed(problem))?;
+        in_flight.answered(response.status().as_u16());
+        Ok(response.map(|body| if let Body::Whole(_) = body { body } else { download::start(body, in_flight) }))
+    }
+
+    /// An upload keeps its connection past an early reply. One that its step has left must not look finished.
+    fn end_of_upload(self: &Arc<Self>, connection: Arc<Connection>) -> impl Stream<Item = Chunk> + use<> {
+        let sender = Arc::downgrade(self);
+        stream::once(async move {
+            drop(connection);
+            sender.upgrade().is_none_or(|sender| sender.requests.lock().is_closed).then(|| Err(unfinished()))
+        })
+        .filter_map(std::future::ready)
+    }
+
+    /// Waits for a connection, and meanwhile has the replies that are not being read give theirs up.
+    async fn lacking<T>(&self, connection: impl Future<Output = T>) -> T {
+        struct Lacking<'a>(&'a AtomicUsize);
+        impl Drop for Lacking<'_> {
+            fn drop(&mut self) {
+                self.0.fetch_sub(1, Relaxed);
+            }
+        }
+        let mut connection = pin!(connection);
+        if let Some(connection) = poll_immediate(&mut connection).await {
+            return connection;
+        }
+        self.lacking.fetch_add(1, Relaxed);
+        let _lacking = Lacking(&self.lacking);
+        connection.await
+    }
+
+    pub(super) fn lacks_connections(&self) -> bool {
+        self.lacking.load(Relaxed) > 0
+    }
+
+    /// Replies that wait for memory keep their connections. A step that they wait for gets a spare if it expects no reply.
+    async fn shared_connection(&self) -> Either<Turn, Option<OwnedSemaphorePermit>> {
+        let expects_none = || self.requests.lock().open.values().all(|(request, _)| request.status.is_some());
         let spare = async {
-            let spare = self.spare_connection.acquire().await.ok();
-            while !(self.permit.blocks_others() && self.requests.lock().open.is_empty()) {
+            let spare = self.spare_connection.clone().acquire_owned().await.ok();
+            while !(self.permit.blocks_others() && expects_none()) {
                 tokio::time::sleep(SPARE_POLL).await;
             }
             spare
@@ -120,7 +191,7 @@ impl Sender {
         Ok(headers)
     }
 
-    fn begin(&self, request: &Request) -> Result<InFlight<'_>, Problem> {
+    fn begin(self: &Arc<Self>, request: &Request, _connection: Arc<Connection>) -> Result<InFlight, Problem> {
         let requests = &mut *self.requests.lock();
         if requests.is_closed {
             return Err(Kind::CutOff.because("the step has ended"));
@@ -130,12 +201,13 @@ impl Sender {
         requests
             .open
             .insert(requests.count, (crate::Request { method, url, status: None, error: None, ms: 0 }, Instant::now()));
-        Ok(InFlight(self, requests.count))
+        Ok(InFlight { sender: self.clone(), number: requests.count, _connection })
     }
 
-    fn note_request(&self, (request, began): (crate::Request, Instant), end: Result<u16, &str>) {
-        let (status, error, ms) = (end.ok(), end.err().map(String::from), millis(began.elapsed()));
-        self.reporter.note(Note::Request(crate::Request { status, error, ms, ..request }));
+    fn note_request(&self, (request, began): (crate::Request, Instant), error: Option<&str>) {
+        let error = error.or(request.status.is_none().then_some("the step did not wait for the reply"));
+        let (error, ms) = (error.map(String::from), millis(began.elapsed()));
+        self.reporter.note(Note::Request(crate::Request { error, ms, ..request }));
     }
 
     /// Notes something, unless the execution is over.
@@ -150,24 +222,37 @@ impl Sender {
         let mut requests = self.requests.lock();
         requests.is_closed = true;
         for open in std::mem::take(&mut requests.open).into_values() {
-            self.note_request(open, Err(ABANDONED));
+            self.note_request(open, None);
         }
     }
 }
 
-const ABANDONED: &str = "the step did not wait for the reply";
+impl InFlight {
+    pub(super) fn sender(&self) -> &Sender {
+        &self.sender
+    }
 
-impl InFlight<'_> {
-    fn finish(&self, end: Result<u16, &str>) {
-        let mut requests = self.0.requests.lock();
-        if let Some(open) = requests.open.remove(&self.1) {
-            self.0.note_request(open, end);
+    fn answered(&self, status: u16) {
+        if let Some((request, _)) = self.sender.requests.lock().open.get_mut(&self.number) {
+            request.status = Some(status);
+        }
+    }
+
+    pub(super) fn failed(&self, problem: Problem) -> Problem {
+        self.finish(Some(&problem.message));
+        Problem { is_noted: true, ..problem }
+    }
+
+    fn finish(&self, error: Option<&str>) {
+        let mut requests = self.sender.requests.lock();
+        if let Some(open) = requests.open.remove(&self.number) {
+            self.sender.note_request(open, error);
         }
     }
 }
 
-impl Drop for InFlight<'_> {
+impl Drop for InFlight {
     fn drop(&mut self) {
-        self.finish(Err(ABANDONED));
+        self.finish(None);
     }
 }

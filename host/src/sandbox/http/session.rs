@@ -2,16 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
-use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::{BoxFuture, MaybeDone, maybe_done};
-use http_body_util::BodyExt;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedMutexGuard};
-use wasmtime_wasi_http::WasiBody;
 
-use super::message::{Request, shortened};
+use super::allowance::Buffer;
+use super::body::{Body, MAX_CHUNK_BYTES};
+use super::message::{Reading, Request, Response, shortened};
 use super::network::Network;
 use super::recorder::{Action, Recorder, Shown};
 use super::sender::Sender;
@@ -25,10 +25,13 @@ use crate::{FailureCode, HttpRule, StepError};
 
 /// With one of these, many servers take a request for one of another method.
 const METHOD_OVERRIDES: [&str; 3] = ["x-http-method-override", "x-http-method", "x-method-override"];
+/// Not every server takes a body of unknown length, so a component's is given this much room and time to end.
+const UNDECLARED_BYTES: usize = 4 << 20;
+const PATIENCE: Duration = Duration::from_secs(1);
 
 pub(crate) struct Session {
     allow: Arc<Allow>,
-    sender: Sender,
+    sender: Arc<Sender>,
     /// For a step whose requests may need approval.
     pub(crate) recorder: Option<Arc<Recorder>>,
     /// Recorded requests go one at a time, so that none is in flight when the step is stopped.
@@ -37,10 +40,22 @@ pub(crate) struct Session {
     halted: Notify,
 }
 
+type Turn = MaybeDone<BoxFuture<'static, OwnedMutexGuard<()>>>;
+
 /// A request that the guest has begun, with its turn if requests are recorded.
 pub(super) struct PendingRequest {
     session: Arc<Session>,
-    turn: Option<MaybeDone<BoxFuture<'static, OwnedMutexGuard<()>>>>,
+    place: Place,
+    turn: Option<Turn>,
+}
+
+/// When a request takes its place among the guest's others.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Place {
+    /// As it is made, so that the order is the guest's and not that of the tasks.
+    Now,
+    /// For a script's stream, whose source may make requests of its own.
+    AfterBody,
 }
 
 impl Session {
@@ -83,14 +98,18 @@ impl Session {
         self.sender.close();
     }
 
-    /// Called as the guest makes a request, so that the order is the guest's and not that of the tasks.
-    pub(super) fn enqueue(self: &Arc<Self>) -> PendingRequest {
-        let turn = self.recorder.as_ref().map(|_| {
-            let mut turn = maybe_done(tokio::task::unconstrained(self.queue.clone().lock_owned()).boxed());
-            (&mut turn).now_or_never();
-            turn
-        });
-        PendingRequest { session: self.clone(), turn }
+    pub(super) fn has_rates(&self) -> bool {
+        self.allow.http.iter().any(|rule| rule.rate().is_some())
+    }
+
+    pub(super) fn upload_buffer(&self) -> Buffer {
+        self.sender.allowance.buffer(Kind::RequestTooLarge)
+    }
+
+    fn enqueue(&self) -> Turn {
+        let mut turn = maybe_done(tokio::task::unconstrained(self.queue.clone().lock_owned()).boxed());
+        (&mut turn).now_or_never();
+        turn
     }
 
     fn admit(&self, request: &Request) -> Result<Grant<'_>, Problem> {
@@ -104,28 +123,25 @@ impl Session {
         }
     }
 
-    async fn read(&self, upload: &mut WasiBody) -> Result<Bytes, Problem> {
-        let mut body = self.sender.allowance.body(Kind::RequestTooLarge);
-        while let Some(frame) = upload.frame().await {
-            let frame = frame.map_err(|_| Kind::CutOff.because("the step did not finish the request's body"))?;
-            body.write(frame.data_ref().map_or(&[], |data| data)).await?;
-        }
-        Ok(body.finish())
-    }
-
+    /// Both bodies are held whole, so that a person can see the one, and the other is played back the same.
     async fn exchange_recorded(
         &self,
         recorder: &Recorder,
-        request: Request,
+        mut request: Request,
         grant: &Grant<'_>,
+        turn: Option<Turn>,
     ) -> Result<Reply, Problem> {
-        let shown = grant.needs_approval.then(|| show(&request, grant)).transpose()?;
-        let halt = match recorder.action(&request, shown) {
+        let body = std::mem::take(&mut request.body).into_bytes(self.upload_buffer()).await?;
+        let mut turn = turn.unwrap_or_else(|| self.enqueue());
+        (&mut turn).await;
+        let shown = grant.needs_approval.then(|| show(&request, &body, grant)).transpose()?;
+        let halt = match recorder.action(&request, &body, shown) {
             Action::Replay(reply) => return reply.map_err(|problem| Problem { is_noted: true, ..problem }),
             Action::Ignore => return std::future::pending().await,
             Action::Send(exchange) => {
                 let save =
                     |saved: Option<_>| saved.into_iter().for_each(|saved| self.sender.note(Note::Recording(saved)));
+                let request = Request { body: Body::Whole(body), reading: Reading::Whole, ..request };
                 let reply = self.sender.send(request, grant, || save(recorder.begin(exchange))).await;
                 save(recorder.finish(exchange, &reply));
                 return reply;
@@ -149,22 +165,30 @@ impl Session {
 }
 
 impl PendingRequest {
-    pub(super) async fn exchange(mut self, mut request: Request, body: &mut WasiBody) -> Result<Reply, Problem> {
-        let session = &*self.session;
+    pub(super) fn new(session: Arc<Session>, place: Place) -> Self {
+        let turn = (session.recorder.is_some() && place == Place::Now).then(|| session.enqueue());
+        Self { session, place, turn }
+    }
+
+    pub(super) async fn exchange(self, mut request: Request) -> Result<Response, Problem> {
+        let Self { session, place, turn } = self;
         let grant = session.admit(&request)?;
-        request.body = session.read(body).await?;
-        match (&session.recorder, &mut self.turn) {
-            (Some(recorder), Some(turn)) => {
-                turn.await;
-                session.exchange_recorded(recorder, request, &grant).await
-            }
-            _ => session.sender.send(request, &grant, || ()).await,
+        if let Some(recorder) = &session.recorder {
+            return Box::pin(session.exchange_recorded(recorder, request, &grant, turn)).await?.try_into();
         }
+        let most = match request.body.length() {
+            None => Some(UNDECLARED_BYTES),
+            Some(length) => (length <= MAX_CHUNK_BYTES as u64).then_some(MAX_CHUNK_BYTES),
+        };
+        if let Some(most) = most.filter(|_| place == Place::Now) {
+            request.body = std::mem::take(&mut request.body).gather(session.upload_buffer(), most, PATIENCE).await?;
+        }
+        session.sender.open(request, &grant, || ()).await
     }
 }
 
 /// The request as a person sees it: all that will be sent, but for the headers that hold secrets.
-fn show(request: &Request, grant: &Grant) -> Result<Shown, Problem> {
+fn show(request: &Request, body: &[u8], grant: &Grant) -> Result<Shown, Problem> {
     let text = |bytes: Vec<u8>| {
         String::from_utf8(bytes)
             .map_err(|_| Kind::Denied.because("it needs approval, but is not text that a person can read"))
@@ -178,7 +202,7 @@ fn show(request: &Request, grant: &Grant) -> Result<Shown, Problem> {
         };
     }
     let (method, url) = (request.method.to_string(), request.target.url().to_string());
-    Ok(Shown { method, url, headers, body: text(request.body.to_vec())?, repeat: None })
+    Ok(Shown { method, url, headers, body: text(body.to_vec())?, repeat: None })
 }
 
 pub(super) fn no_rule_for(request: &Request, rules: &[HttpRule]) -> Problem {

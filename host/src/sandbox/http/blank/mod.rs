@@ -3,21 +3,26 @@
 //! A key turns up only as an echo, but a short secret or a word may be the reply's own text. There it is left if it
 //! cannot be an echo, and blanked if it must be one. In doubt the reply is withheld, so that it is not altered.
 
+mod scan;
+#[cfg(test)]
+mod tests;
+
 use std::borrow::Cow;
 use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD};
+use bytes::Bytes;
+use futures::{Stream, StreamExt, stream};
 use parking_lot::Mutex;
-use regex::bytes::{Regex, RegexBuilder};
 
+use super::body::Chunk;
 use crate::Digest;
 use crate::format::recording::{Kind, Problem};
 use crate::model::lru::Lru;
 use crate::workflow::access::{SecretName, Secrets};
+use scan::{BLANK, Pattern, Scan};
 
-/// A pattern's group is what came before the secret.
-const BLANK: &[u8] = b"${1}[secret]";
 /// A shorter secret turns up by chance, so it is looked for only by the steps that send it, and only as a whole word.
 const LONG_BYTES: usize = 8;
 /// The digits of a shorter secret turn up by chance in hexadecimal and base 64.
@@ -32,7 +37,7 @@ const PIECE_BYTES: usize = 256;
 const KEPT_PATTERNS: usize = 256;
 
 /// Compiled patterns, by the digest of what they find.
-pub(super) struct Patterns(Mutex<Lru<Arc<Regex>>>);
+pub(super) struct Patterns(Mutex<Lru<Arc<Pattern>>>);
 
 /// Blanks the secrets of one run.
 pub(super) struct Blanker(Vec<Search>);
@@ -41,7 +46,7 @@ struct Search {
     rarity: Rarity,
     /// For header names, where it would not turn up by chance.
     lower_case: Option<String>,
-    pattern: Arc<Regex>,
+    pattern: Arc<Pattern>,
 }
 
 /// How likely text is to hold a secret by chance.
@@ -56,7 +61,7 @@ enum Rarity {
 }
 
 /// Who wrote a part of a reply.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Origin {
     /// A service that a step called.
     Service,
@@ -99,14 +104,13 @@ impl Patterns {
         searches.collect::<Result<_, _>>().map(Blanker)
     }
 
-    fn pattern(&self, secret: &str, place: Place) -> Result<Arc<Regex>, Problem> {
+    fn pattern(&self, secret: &str, place: Place) -> Result<Arc<Pattern>, Problem> {
         let key = Digest::of(&[&[place as u8], secret.as_bytes()].concat());
         if let Some(pattern) = self.0.lock().get(&key) {
             return Ok(pattern);
         }
-        // The error would quote the pattern.
-        let pattern = RegexBuilder::new(&spellings(secret, place)).unicode(false).dfa_size_limit(1 << 20).build();
-        let pattern = Arc::new(pattern.map_err(|_| Kind::Other.because("replies cannot be searched for a secret"))?);
+        let pattern = Pattern::new(&spellings(secret, place));
+        let pattern = Arc::new(pattern.ok_or_else(|| Kind::Other.because("replies cannot be searched for a secret"))?);
         self.0.lock().insert(key, pattern.clone(), 1 << 20);
         Ok(pattern)
     }
@@ -122,19 +126,28 @@ impl Blanker {
             let is_in_doubt = match (rarity, origin) {
                 (Rarity::Unique, _) | (_, Origin::ModelServer) => false,
                 (_, Origin::Model | Origin::Protocol) => return Ok(text),
-                // Binary data holds any few bytes sooner or later.
-                (Rarity::Rare, Origin::Service) => str::from_utf8(&text).is_err(),
-                (Rarity::Common, Origin::Service) => true,
+                (_, Origin::Service) => rarity.is_in_doubt(str::from_utf8(&text).is_ok()),
             };
-            if is_in_doubt && pattern.is_match(&text) {
-                return Err(Kind::Other.because(
-                    "the request was sent, but its reply is withheld: it may repeat a secret that is too short to tell \
-                     from other text; use a longer one, or write a value that is no secret into the rule itself",
-                ));
+            if is_in_doubt && pattern.regex.is_match(&text) {
+                return Err(withheld());
             }
-            Ok(match pattern.replace_all(&text, BLANK) {
+            Ok(match pattern.regex.replace_all(&text, BLANK) {
                 Cow::Owned(blanked) => Cow::Owned(blanked),
                 Cow::Borrowed(_) => text,
+            })
+        })
+    }
+
+    /// The same for a service's body, as it comes. In doubt, the rest of it is withheld.
+    pub(super) fn blank_stream(self, chunks: impl Stream<Item = Chunk>) -> impl Stream<Item = Chunk> {
+        let mut scans: Vec<_> = self.0.into_iter().map(|search| (search.rarity, Scan::new(search.pattern))).collect();
+        let mut text_check = TextCheck::default();
+        chunks.map(|chunk| (chunk, false)).chain(stream::iter([(Ok(Bytes::new()), true)])).map(move |(chunk, is_last)| {
+            let chunk = chunk?;
+            let is_text = text_check.feed(&chunk, is_last);
+            scans.iter_mut().try_fold(chunk, |chunk, (rarity, scan)| {
+                let blanked = scan.feed(&chunk, is_last);
+                if scan.has_matched && rarity.is_in_doubt(is_text) { Err(withheld()) } else { Ok(blanked.into()) }
             })
         })
     }
@@ -142,8 +155,43 @@ impl Blanker {
     /// Header names arrive in lower case, and have no room for a blank.
     pub(super) fn is_in_name(&self, name: &str) -> bool {
         self.0.iter().any(|Search { lower_case, pattern, .. }| {
-            lower_case.as_ref().is_some_and(|secret| name.contains(secret) || pattern.is_match(name.as_bytes()))
+            lower_case.as_ref().is_some_and(|secret| name.contains(secret) || pattern.regex.is_match(name.as_bytes()))
         })
+    }
+}
+
+impl Rarity {
+    /// Whether a match in a service's reply could be either an echo or the reply's own.
+    fn is_in_doubt(self, is_text: bool) -> bool {
+        // Binary data holds any few bytes sooner or later.
+        self == Self::Common || self == Self::Rare && !is_text
+    }
+}
+
+fn withheld() -> Problem {
+    Kind::Other.because(
+        "the request was sent, but its reply is withheld: it may repeat a secret that is too short to tell from other \
+         text; use a longer one, or write a value that is no secret into the rule itself",
+    )
+}
+
+/// Tells whether all of a body so far is UTF-8.
+#[derive(Default)]
+struct TextCheck {
+    is_binary: bool,
+    /// The first bytes of a character.
+    unfinished: Vec<u8>,
+}
+
+impl TextCheck {
+    fn feed(&mut self, chunk: &[u8], is_last: bool) -> bool {
+        if !self.is_binary {
+            let text = [&self.unfinished, chunk].concat();
+            let error = str::from_utf8(&text).err();
+            self.is_binary = error.is_some_and(|error| is_last || error.error_len().is_some());
+            self.unfinished = text[error.map_or(text.len(), |error| error.valid_up_to())..].into();
+        }
+        !self.is_binary
     }
 }
 
@@ -232,98 +280,4 @@ fn escapes(character: char) -> String {
     };
     escapes.extend((!named.is_empty()).then(|| named.into()));
     format!("(?:(?i:{})|{itself})", escapes.join("|"))
-}
-
-#[cfg(test)]
-mod tests {
-    use base64::prelude::BASE64_URL_SAFE;
-    use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-
-    use super::*;
-
-    fn blanked(secrets: &[&str], text: &str) -> String {
-        from(Origin::Service, secrets, text.as_bytes()).unwrap()
-    }
-
-    /// `None` if the text is withheld.
-    fn from(origin: Origin, secrets: &[&str], text: &[u8]) -> Option<String> {
-        let host = Arc::new(secrets.iter().map(|secret| (secret.to_string(), secret.to_string())).collect());
-        let sends = [SecretName::Host(secrets[0].into())];
-        let blanker = Patterns::new().blanker(&Secrets { host, ..Secrets::default() }, &sends).unwrap();
-        Some(String::from_utf8_lossy(&blanker.blank(text, origin).ok()?).into())
-    }
-
-    #[test]
-    fn escaping_hides_no_secret() {
-        let secret = r#"k3y/+ "é😀"&%\x"#;
-        let json = |text: &str| serde_json::to_string(text).unwrap().split_off(1).strip_suffix('"').unwrap().to_owned();
-        let percent = |text: &str| utf8_percent_encode(text, NON_ALPHANUMERIC).to_string();
-        for spelling in [
-            secret.into(),
-            json(secret),
-            json(&json(secret).replace('/', r"\/")),
-            secret.encode_utf16().map(|unit| format!(r"\u{unit:04X}")).collect(),
-            percent(secret).replace("%20", "+"),
-            percent(&percent(secret).to_lowercase()),
-            secret.replace('&', "&amp;").replace('"', "&quot;").replace('/', "&#x2F;").replace('+', "&#43;"),
-            hex::encode_upper(secret),
-        ] {
-            assert_eq!(blanked(&[secret], &format!("<{spelling}>")), "<[secret]>", "{spelling}");
-        }
-    }
-
-    #[test]
-    fn base_64_hides_none_wherever_it_starts() {
-        let secret = "sk_???>>>~~~0123456789";
-        for before in ["", "B", "Be", "Bearer "] {
-            for digits in [BASE64_STANDARD, BASE64_URL_SAFE] {
-                let left = blanked(&[secret], &digits.encode(format!("{before}{secret}!")));
-                assert!(left.contains("[secret]") && left.len() < 24, "{left}");
-            }
-        }
-    }
-
-    #[test]
-    fn long_secrets_and_secrets_inside_others_go_whole() {
-        let long: String = (0..900).map(|n| format!("{n}-")).collect();
-        assert_eq!(blanked(&[&long], &long).replace("[secret]", ""), "");
-        assert_eq!(blanked(&["abcdefgh", "abcdefgh-ijkl"], "abcdefgh-ijkl abcdefgh"), "[secret] [secret]");
-    }
-
-    #[test]
-    fn a_short_secret_is_blanked_only_for_the_step_that_sends_it() {
-        assert_eq!(blanked(&["1234", "true"], "1234 is true"), "[secret] is true");
-    }
-
-    #[test]
-    fn an_echo_is_blanked_however_short_or_plain_its_secret() {
-        for secret in ["7", "ab", "abc", "k9z", "banana", "ollama", "open-sesame"] {
-            for origin in [Origin::Service, Origin::Model, Origin::ModelServer] {
-                let left = from(origin, &[secret], format!("Bearer {secret}, Bearer%20{secret}").as_bytes());
-                assert_eq!(left.unwrap(), "Bearer [secret], Bearer%20[secret]");
-            }
-            assert!(blanked(&[secret], &BASE64_STANDARD.encode(format!("Bearer {secret}"))).contains("[secret]"));
-        }
-        assert_eq!(blanked(&["k9z"], r"k9z k9z\nk9z azl6"), r"[secret] [secret]\n[secret] [secret]");
-        assert_eq!(from(Origin::ModelServer, &["abc"], b"wrong key: abc").unwrap(), "wrong key: [secret]");
-    }
-
-    #[test]
-    fn text_that_only_looks_like_a_secret_is_not_altered() {
-        for (secret, text) in [("ab", "a table about 2"), ("1234", "912345"), ("ollama", "ollama is up"), ("", "a b")] {
-            assert_eq!(blanked(&[secret], text), text);
-        }
-        for secret in ["7", "k9z", "banana", "ollama", "open-sesame"] {
-            let answer = format!("Set the key to {secret}.");
-            assert_eq!(from(Origin::Model, &[secret], answer.as_bytes()), Some(answer));
-        }
-        assert_eq!(from(Origin::Model, &["sk-51e0c2"], b"is sk-51e0c2").unwrap(), "is [secret]");
-    }
-
-    #[test]
-    fn a_reply_that_may_or_may_not_repeat_a_secret_is_withheld() {
-        for (secret, text) in [("7", &br#"{"n":7}"#[..]), ("banana", b"a banana"), ("k9z", b"\xff k9z")] {
-            assert_eq!(from(Origin::Service, &[secret], text), None, "{secret}");
-        }
-    }
 }
