@@ -6,21 +6,20 @@ interface Timer {
   run: () => void;
 }
 
-type OnReply = (reply: WireReply) => void;
-
 /** Longer than any step may run, and short enough for the clock. */
 const MAX_DELAY = 2 ** 31;
-/** As many as the host sends at once. Each holds some of the host's resources, of which a guest has only so many. */
-const MAX_OPEN_REQUESTS = 32;
+/** As many as the host sends at once. It would keep the rest in its memory. */
+const MAX_UNANSWERED = 32;
 
 /** Soonest first, from `head` on. A cleared timer stays until it comes up. */
 let queue: Timer[] = [];
 let head = 0;
 const live = new Set<number>();
-/** The requests that the host has. */
-const open = new Map<number, OnReply>();
+/** The requests of which the host has something to tell. */
+const listening = new Map<number, WireRequest>();
+const unanswered = new Set<number>();
 /** The requests that wait for their turn, oldest first. */
-const waiting = new Map<number, [WireRequest, OnReply]>();
+const waiting = new Map<number, WireRequest>();
 let lastId = 0;
 
 function schedule(id: number, delay: unknown, run: () => void): void {
@@ -54,49 +53,48 @@ export const timers = {
   clearInterval: (id: unknown): void => void live.delete(Number(id)),
 };
 
-function send(id: number, request: WireRequest, onReply: OnReply): void {
-  host.send(id, request);
-  open.set(id, onReply);
+function send(request: WireRequest): void {
+  listening.set(request.id, request);
+  if (!request.isStreamed) unanswered.add(request.id);
+  request.send();
 }
 
-/** Sends a request in its turn, and gives a function that abandons it. */
-export function exchange(request: WireRequest, onReply: OnReply): () => void {
-  const id = ++lastId;
-  if (waiting.size === 0 && open.size < MAX_OPEN_REQUESTS) send(id, request, onReply);
-  else waiting.set(id, [request, onReply]);
-  return () => {
-    if (open.delete(id)) host.cancel(id);
-    else waiting.delete(id);
-  };
-}
-
-/** Only `turn` calls this. If an abort did, it would send requests that the same signal is about to abort. */
-function sendOldestWaiting(): void {
-  const [[id, [request, onReply]]] = waiting;
-  waiting.delete(id);
-  try {
-    send(id, request, onReply);
-  } catch (error) {
-    onReply({ id, error: (error as Error).message });
-  }
-}
+export const requests = {
+  /** Sends a request in its turn. */
+  start(request: WireRequest): void {
+    if (request.isStreamed || (waiting.size === 0 && unanswered.size < MAX_UNANSWERED)) send(request);
+    else waiting.set(request.id, request);
+  },
+  listen: (request: WireRequest): void => void listening.set(request.id, request),
+  rest: (id: number): void => void listening.delete(id),
+  cancel(id: number): void {
+    unanswered.delete(id);
+    if (!waiting.delete(id)) host.cancel(id);
+  },
+};
 
 /** Waits for the next thing to happen and runs its callback, or says that nothing will. */
 export function turn(): boolean {
-  if (waiting.size > 0 && open.size < MAX_OPEN_REQUESTS) {
-    sendOldestWaiting();
+  // If an abort did this, it would send requests that the same signal is about to abort.
+  if (waiting.size > 0 && unanswered.size < MAX_UNANSWERED) {
+    const [oldest] = waiting.values();
+    waiting.delete(oldest.id);
+    send(oldest);
     return true;
   }
   while (head < queue.length && !live.has(queue[head].id)) head++;
   if (head > queue.length / 2) [queue, head] = [queue.slice(head), 0];
-  if (head === queue.length && open.size === 0) return false;
-  const reply = host.wait(queue[head]?.due);
-  if (reply) {
-    const onReply = open.get(reply.id);
-    open.delete(reply.id);
-    onReply?.(reply);
-  } else {
+  if (head === queue.length && listening.size === 0) return false;
+  const event = host.wait(queue[head]?.due);
+  if (event) {
+    if (event[1] === 0) unanswered.delete(event[0]);
+    listening.get(event[0])?.receive(event);
+    return true;
+  }
+  try {
     queue[head++].run();
+  } catch (error) {
+    host.uncaught(error);
   }
   return true;
 }

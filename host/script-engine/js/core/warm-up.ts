@@ -8,9 +8,8 @@ function visit(value: unknown): void {
   for (const key of Reflect.ownKeys(value as object)) visit(Object.getOwnPropertyDescriptor(value, key)?.value);
 }
 
-// Loading these takes far longer than the request that they are for.
+// Loading this takes far longer than the request that it is for.
 host.library("url");
-host.library("fetch");
 
 for (const root of [globalThis, [].values(), new Map().keys(), new Set().keys(), async () => {}]) visit(root);
 seen.clear();

@@ -1,5 +1,6 @@
-import { defineLazily } from "../core/define.ts";
-import { exchange } from "../core/event-loop.ts";
+import { define } from "../core/define.ts";
+import { requests } from "../core/event-loop.ts";
 
-host.exchange = exchange;
-defineLazily("fetch", ["fetch", "Headers", "Request", "Response"]);
+host.requests = requests;
+// Loading the library would take far longer than a request, so it is in the snapshot.
+define(globalThis, host.library("fetch"));

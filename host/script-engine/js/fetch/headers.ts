@@ -1,67 +1,129 @@
+/** `Headers`. The list itself is one string, which is quick to copy, to search and to hand to the host. */
 import { type Pair, Pairs } from "../pairs.ts";
+import { defineInterface, INSPECT } from "../web/idl.ts";
 
-export type HeadersInit = Iterable<readonly string[]> | Record<string, unknown>;
-
-function checkedName(name: unknown): string {
-  if (!/^[\w!#$%&'*+.^`|~-]+$/.test(String(name))) throw new TypeError(`${JSON.stringify(name)} is not a header name`);
-  return String(name).toLowerCase();
+/** What has headers: a message, or a `Headers` of its own. */
+interface Owner {
+  headers: HeaderLines;
 }
 
-function checkedValue(name: string, value: unknown): string {
-  const text = String(value).replace(/^[\t\n\r ]+|[\t\n\r ]+$/g, "");
-  // The value may be a secret, so the message leaves it out.
-  if (/[^\t -\xff]/.test(text))
-    throw new TypeError(`the header ${name} holds a line break, or text that is not Latin-1`);
-  return text;
+/** How the lines of a header begin. */
+const keyOf = (name: unknown): string => host.headerLine(`${name}`, "");
+
+function valuesOf(lines: HeaderLines, key: string): string[] {
+  const values = [];
+  for (let start = lines.indexOf(key); start >= 0; start = lines.indexOf(key, start + 1)) {
+    const end = lines.indexOf("\n", start + 1);
+    values.push(lines.slice(start + key.length, end < 0 ? undefined : end));
+  }
+  return values;
 }
+
+export function getHeader(lines: HeaderLines, name: unknown): string | null {
+  const key = keyOf(name);
+  const values = valuesOf(lines, key);
+  return values.length === 0 ? null : values.join(key === "\ncookie:" ? "; " : ", ");
+}
+
+export function withoutHeader(lines: HeaderLines, name: unknown): HeaderLines {
+  const key = keyOf(name);
+  if (!lines.includes(key)) return lines;
+  return lines.replace(/\n[^\n]*/g, (line) => (line.startsWith(key) ? "" : line));
+}
+
+function sortedPairs(lines: HeaderLines): Pair[] {
+  const names = new Set(lines.split("\n").map((line) => line.slice(0, line.indexOf(":"))));
+  names.delete("");
+  return [...names].sort().flatMap((name) => {
+    const values = name === "set-cookie" ? valuesOf(lines, keyOf(name)) : [getHeader(lines, name) as string];
+    return values.map((value): Pair => [name, value]);
+  });
+}
+
+/** The lines of anything that `new Headers` takes. */
+export let linesOf: (init: unknown) => HeaderLines;
+/** A view of a message's headers. */
+export let headersOf: (owner: Owner, isImmutable: boolean) => Headers;
 
 export class Headers extends Pairs {
-  #values = new Map<string, string[]>();
+  #owner: Owner;
+  #isImmutable = false;
 
-  constructor(init?: HeadersInit) {
+  static {
+    linesOf = (init) => {
+      if (init === undefined) return "";
+      if (Object(init) !== init) throw new TypeError("headers must be an object, or a list of names and values");
+      const iterate = (init as Iterable<unknown>)[Symbol.iterator];
+      if (iterate === Pairs.prototype[Symbol.iterator] && #owner in (init as object)) return (init as Headers).#owner.headers;
+      let lines = "";
+      if (iterate === undefined) {
+        const record = init as Record<string, unknown>;
+        for (const name of Object.keys(record)) lines += host.headerLine(name, `${record[name]}`);
+        return lines;
+      }
+      for (const entry of init as Iterable<Iterable<unknown>>) {
+        const pair = Object(entry) === entry ? [...entry] : [];
+        if (pair.length !== 2) throw new TypeError("each entry of headers is a name and a value");
+        lines += host.headerLine(`${pair[0]}`, `${pair[1]}`);
+      }
+      return lines;
+    };
+    headersOf = (owner, isImmutable) => {
+      const headers = new Headers();
+      headers.#owner = owner;
+      headers.#isImmutable = isImmutable;
+      return headers;
+    };
+  }
+
+  constructor(init: unknown = undefined) {
     super();
-    const pairs = init && Symbol.iterator in init ? (init as Iterable<string[]>) : Object.entries(init ?? {});
-    for (const [name, value] of pairs) this.append(name, value);
+    this.#owner = { headers: linesOf(init) };
   }
 
-  append(name: string, value: unknown): void {
-    const key = checkedName(name);
-    this.#values.set(key, [...(this.#values.get(key) ?? []), checkedValue(name, value)]);
+  #change(lines: HeaderLines): void {
+    if (this.#isImmutable) throw new TypeError("these headers are immutable; change a copy, `new Headers(headers)`");
+    this.#owner.headers = lines;
   }
 
-  set(name: string, value: unknown): void {
-    this.#values.set(checkedName(name), [checkedValue(name, value)]);
+  append(name: unknown, value: unknown): void {
+    const line = host.headerLine(`${name}`, `${value}`);
+    this.#change(this.#owner.headers + line);
   }
 
-  get(name: string): string | null {
-    return this.#values.get(checkedName(name))?.join(", ") ?? null;
+  set(name: unknown, value: unknown): void {
+    const line = host.headerLine(`${name}`, `${value}`);
+    this.#change(withoutHeader(this.#owner.headers, name) + line);
+  }
+
+  delete(name: unknown): void {
+    this.#change(withoutHeader(this.#owner.headers, name));
+  }
+
+  get(name: unknown): string | null {
+    return getHeader(this.#owner.headers, name);
   }
 
   getSetCookie(): string[] {
-    return [...(this.#values.get("set-cookie") ?? [])];
+    return valuesOf(this.#owner.headers, "\nset-cookie:");
   }
 
-  has(name: string): boolean {
-    return this.#values.has(checkedName(name));
-  }
-
-  delete(name: string): void {
-    this.#values.delete(checkedName(name));
+  has(name: unknown): boolean {
+    return this.#owner.headers.includes(keyOf(name));
   }
 
   *entries(): Generator<Pair> {
-    for (const name of [...this.#values.keys()].sort()) {
-      for (const value of name === "set-cookie" ? this.getSetCookie() : [this.get(name)]) {
-        if (value !== null) yield [name, value];
-      }
+    let [lines, pairs]: [HeaderLines, Pair[]] = ["", []];
+    for (let index = 0; ; index++) {
+      // A change made meanwhile is seen.
+      if (lines !== this.#owner.headers) [lines, pairs] = [this.#owner.headers, sortedPairs(this.#owner.headers)];
+      if (index >= pairs.length) return;
+      yield pairs[index];
     }
   }
 
-  get [Symbol.toStringTag](): string {
-    return "Headers";
-  }
-
-  [Symbol.for("nodejs.util.inspect.custom")](): object {
-    return Object.fromEntries(this);
+  [INSPECT](_depth: number, options: object): string {
+    return `Headers ${host.library("inspect").inspect(Object.fromEntries(this), options)}`;
   }
 }
+defineInterface({ Headers });

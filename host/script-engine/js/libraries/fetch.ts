@@ -1,89 +1,77 @@
 /** `fetch`. The host follows no redirect, so each hop is a request of its own, under the node's rules. */
-import { Headers } from "../fetch/headers.ts";
-import { Request, type RequestInit, Response, received, takeBody, targets } from "../fetch/messages.ts";
+import { Body, type Content, isWhole } from "../fetch/body.ts";
+import { Download, Exchange, failed } from "../fetch/exchange.ts";
+import { getHeader, Headers, withoutHeader } from "../fetch/headers.ts";
+import { parseUrl, Request, type RequestState, requestOf } from "../fetch/request.ts";
+import { REDIRECTS, Response, type ResponseState, WITHOUT_BODY } from "../fetch/response.ts";
+import { INTERNAL, toDictionary } from "../web/idl.ts";
 
 export { Headers, Request, Response };
 
-const REDIRECTS = [301, 302, 303, 307, 308];
 const MAX_REDIRECTS = 20;
 const CREDENTIALS = ["authorization", "cookie", "proxy-authorization"];
 const ABOUT_BODY = ["content-type", "content-encoding", "content-language", "content-location"];
-const DEFAULT_HEADERS = { accept: "*/*", "user-agent": "wasmstep" };
 
-interface Hop {
-  method: string;
-  url: URL;
-  headers: Headers;
-  body: Bytes | undefined;
-}
-
-export async function fetch(input: unknown, init?: RequestInit): Promise<Response> {
-  // Made now, while the caller is still on the stack.
-  const failure = new TypeError();
-  const request = new Request(input, init);
-  const hop: Hop = {
-    method: request.method,
-    url: targets.get(request) as URL,
-    headers: new Headers(request.headers),
-    body: takeBody(request),
-  };
-  for (const [name, value] of Object.entries(DEFAULT_HEADERS)) {
-    if (!hop.headers.has(name)) hop.headers.set(name, value);
+export async function fetch(input: unknown, init: unknown = undefined): Promise<Response> {
+  const error = new TypeError();
+  const request = requestOf(input, toDictionary(init as Record<string, unknown>));
+  if (request.integrity) throw new TypeError("the option `integrity` is not supported; compare a digest of the body");
+  // The host parses a URL anyway. One that may hold a password is kept out of its log.
+  if (!request.url.startsWith("http") || request.url.includes("@")) {
+    const { protocol, href } = parseUrl(request.url);
+    request.url = href;
+    if (protocol === "data:") return fromDataUrl(request, error);
+    if (protocol !== "http:" && protocol !== "https:") throw failed(error, request, "only http, https and data are supported");
   }
-  const fail = (reason: string): never => {
-    // The query may hold a secret.
-    const message = `fetch failed: ${hop.method} ${hop.url.protocol}//${hop.url.host}${hop.url.pathname}: ${reason}`;
-    throw Object.defineProperty(failure, "message", { value: message, writable: true, configurable: true });
-  };
-
+  let content = request.body ? request.body.take() : "";
   for (let redirects = 0; ; redirects++) {
-    const reply = await send(hop, request.signal);
-    if ("error" in reply) return fail(reply.error);
-    hop.url.hash = "";
-    const response = received(reply, hop.url.href, redirects > 0);
-    const location = REDIRECTS.includes(reply.status) ? response.headers.get("location") : null;
-    if (location === null || request.redirect === "manual") return response;
-    if (request.redirect === "error") return fail("it was redirected");
-    if (redirects === MAX_REDIRECTS) return fail("too many redirects");
-    redirect(hop, reply.status, URL.parse(location, hop.url.href) ?? fail("it was redirected to an invalid URL"));
+    const exchange = new Exchange(request, content, error);
+    const reply = await exchange.reply();
+    const isRedirect = reply[2] > 300 && REDIRECTS.includes(reply[2]) && request.redirect !== "manual";
+    const location = isRedirect ? getHeader(reply[4], "location") : null;
+    if (location === null) return respond(request, reply, reply[5] ?? new Download(exchange), redirects > 0);
+    if (exchange.isStreamed) exchange.stop(undefined);
+    else exchange.discard();
+    const refusal = redirects === MAX_REDIRECTS ? "too many redirects" : redirect(request, reply[2], location, content);
+    if (refusal) throw failed(error, request, refusal);
+    if (!request.body) content = "";
   }
 }
 
-function redirect(hop: Hop, status: number, url: URL): void {
-  if (url.origin !== hop.url.origin) for (const name of CREDENTIALS) hop.headers.delete(name);
-  if (status === 303 ? hop.method !== "HEAD" : status < 303 && hop.method === "POST") {
-    [hop.method, hop.body] = ["GET", undefined];
-    for (const name of ABOUT_BODY) hop.headers.delete(name);
+function respond(request: RequestState, reply: WireReply, content: Content, redirected: boolean): Response {
+  const status = reply[2];
+  const hasBody = request.method !== "HEAD" && (status === 200 || !WITHOUT_BODY.includes(status));
+  const state: ResponseState = {
+    headers: reply[4],
+    body: hasBody ? new Body(content, request.signal) : null,
+    status,
+    statusText: reply[3],
+    type: "basic",
+    url: request.url,
+    redirected,
+    isImmutable: true,
+  };
+  return new Response(INTERNAL, state);
+}
+
+function fromDataUrl(request: RequestState, error: TypeError): Response {
+  request.signal?.throwIfAborted();
+  const data = host.parseDataUrl(request.url);
+  if (!data) throw failed(error, request, "it is not a valid data URL");
+  return respond(request, [0, 0, 200, "OK", `\ncontent-type:${data[0]}`, data[1]], data[1], false);
+}
+
+/** Makes the request its next hop, or says why there is none. */
+function redirect(request: RequestState, status: number, location: string, content: Content): string | undefined {
+  if (request.redirect === "error") return "it was redirected";
+  if (status !== 303 && !isWhole(content)) return "it was redirected, and a body that is a stream cannot be sent again";
+  const url = host.parseUrl(location, request.url);
+  if (!url || !/^https?:$/.test(url.protocol) || url.username || url.password) return "it was redirected to an invalid URL";
+  const dropped = url.origin === parseUrl(request.url).origin ? [] : [...CREDENTIALS];
+  if (status === 303 ? request.method !== "HEAD" : status < 303 && request.method === "POST") {
+    [request.method, request.body] = ["GET", null];
+    dropped.push(...ABOUT_BODY);
   }
-  hop.url = url;
-}
-
-function toWire({ method, url, headers, body }: Hop): WireRequest {
-  if (url.protocol !== "https:" && url.protocol !== "http:") throw new TypeError("only http and https are supported");
-  if (url.username || url.password)
-    throw new TypeError("put the user and password in an Authorization header, not in the URL");
-  if (body || ["POST", "PUT", "PATCH"].includes(method)) headers.set("content-length", body?.length ?? 0);
-  else headers.delete("content-length");
-  // A browser sends these as they are, but they are not valid in a request line.
-  const path = (url.pathname + url.search).replace(/[\\^`{|}]/g, encodeURIComponent);
-  return { method, secure: url.protocol === "https:", authority: url.host, path, headers: [...headers], body };
-}
-
-function send(hop: Hop, signal: AbortSignal | null): Promise<WireReply | { error: string }> {
-  return new Promise((resolve, reject) => {
-    signal?.throwIfAborted();
-    try {
-      const onAbort = (): void => {
-        abandon();
-        reject(signal?.reason);
-      };
-      const abandon = host.exchange(toWire(hop), (reply) => {
-        signal?.removeEventListener("abort", onAbort);
-        resolve(reply);
-      });
-      signal?.addEventListener("abort", onAbort);
-    } catch (error) {
-      resolve({ error: (error as Error).message });
-    }
-  });
+  request.headers = dropped.reduce(withoutHeader, request.headers);
+  request.url = url.href;
 }
