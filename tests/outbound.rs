@@ -1,5 +1,7 @@
 //! Steps' HTTP requests: rules, secrets, rates and approval.
 
+mod streams;
+
 use std::fs;
 use std::io::Write;
 use std::process::Stdio;
@@ -177,17 +179,6 @@ fn a_missing_secret_refuses_the_start() {
     let steps = json!([step(&site, json!([keyed(&site.url)]), "return get(site)")]);
     assert!(Project::new().run(steps, json!({})).refused("missing_secret").contains("KEY"));
     assert!(site.lines().is_empty());
-}
-
-#[test]
-fn a_reply_is_bounded_by_its_own_limit_and_by_the_steps_memory() {
-    let site = Site::new(|request| reply(200, &[], vec![b'x'; request.path[1..].parse::<usize>().unwrap() << 20]));
-    for (mib, memory, remedy) in [(33, "256MiB", "several requests"), (30, "24MiB", "`limits.memory`")] {
-        let mut step = step(&site, json!([site.url]), &format!("await fetch(site + '/{mib}')"));
-        step["limits"] = json!({ "memory": memory });
-        let message = Project::new().run(json!([step]), json!({})).failed("step_failed");
-        assert!(message.contains(remedy), "{message}");
-    }
 }
 
 #[test]

@@ -120,6 +120,29 @@ fn a_request_that_is_not_allowed_says_so() {
 }
 
 #[test]
+fn a_reply_is_as_in_node() {
+    let body = "const reply = await fetch(A + '/a/../missing#part'), head = await fetch(A + '/describe', { method: 'HEAD' });
+        const change = async () => reply.headers.set('a', 'b');
+        const stream = { method: 'POST', body: new Blob(['a']).stream(), duplex: 'half' };
+        return [
+            reply.statusText, reply.type, reply.url === A + '/missing', head.body,
+            await change().catch((error) => error.name),
+            await fetch(A + '/redirect/307?/echo', stream).catch((error) => error.message.endsWith('cannot be sent again')),
+            await fetch('http://exa mple.com').catch((error) => error.cause.code),
+        ];";
+    assert_eq!(result_of(body), json!(["Not Found", "basic", true, null, "TypeError", true, "ERR_INVALID_URL"]));
+}
+
+#[test]
+fn a_loop_of_timers_does_not_keep_a_reply_away() {
+    let body = "let status;
+        fetch(A + '/describe').then((reply) => (status = reply.status));
+        while (!status) await new Promise((wake) => setTimeout(wake));
+        return status;";
+    assert_eq!(result_of(body), 200);
+}
+
+#[test]
 fn a_signal_ends_a_request() {
     let body = "const controller = new AbortController();
         const requests = [AbortSignal.timeout(50), controller.signal].map((signal) => fetch(A + '/never', { signal }));
