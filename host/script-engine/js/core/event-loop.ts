@@ -22,8 +22,9 @@ const unanswered = new Set<number>();
 const waiting = new Map<number, WireRequest>();
 let lastId = 0;
 
-function schedule(id: number, delay: unknown, run: () => void): void {
-  const due = host.now() + Math.min(Math.max(Number(delay) || 0, -1), MAX_DELAY);
+/** A negative delay puts a timer before those of 0. */
+function setTimeout(run: () => void, delay: number): number {
+  const [id, due] = [++lastId, host.now() + Math.min(delay, MAX_DELAY)];
   let [low, high] = [head, queue.length];
   while (low < high) {
     const middle = (low + high) >> 1;
@@ -31,27 +32,11 @@ function schedule(id: number, delay: unknown, run: () => void): void {
     else high = middle;
   }
   queue.splice(low, 0, { id, due, run });
-}
-
-function start(repeats: boolean, callback: unknown, delay: unknown, args: unknown[]): number {
-  if (typeof callback !== "function") throw new TypeError("a timer takes a function");
-  const id = ++lastId;
-  const run = (): void => {
-    if (repeats) schedule(id, delay, run);
-    else live.delete(id);
-    callback(...args);
-  };
   live.add(id);
-  schedule(id, delay, run);
   return id;
 }
 
-export const timers = {
-  setTimeout: (callback: unknown, delay?: unknown, ...args: unknown[]): number => start(false, callback, delay, args),
-  setInterval: (callback: unknown, delay?: unknown, ...args: unknown[]): number => start(true, callback, delay, args),
-  clearTimeout: (id: unknown): void => void live.delete(Number(id)),
-  clearInterval: (id: unknown): void => void live.delete(Number(id)),
-};
+export const timers = { setTimeout, clearTimeout: (id: number): void => void live.delete(id) };
 
 function send(request: WireRequest): void {
   listening.set(request.id, request);
@@ -89,12 +74,10 @@ export function turn(): boolean {
   if (event) {
     if (event[1] === 0) unanswered.delete(event[0]);
     listening.get(event[0])?.receive(event);
-    return true;
-  }
-  try {
-    queue[head++].run();
-  } catch (error) {
-    host.uncaught(error);
+  } else {
+    const timer = queue[head++];
+    live.delete(timer.id);
+    timer.run();
   }
   return true;
 }

@@ -1,6 +1,7 @@
 //! The pooled client that all executions share. It uses no proxy, follows no redirect and sends nothing twice.
 
 use std::error::Error;
+use std::pin::Pin;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -13,6 +14,7 @@ use hyper_rustls::HttpsConnector;
 use hyper_util::client::legacy::{self, connect::HttpConnector};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use tower::timeout::{Timeout, error::Elapsed};
+use tower::util::MapFuture;
 
 use super::address::PublicOnly;
 use super::body::Body;
@@ -27,7 +29,9 @@ const MAX_HEADERS: usize = 1000;
 /// For each direction of a connection. A reply's head has to fit.
 const BUFFER_BYTES: usize = 128 << 10;
 
-type Pool = legacy::Client<Timeout<HttpsConnector<HttpConnector<PublicOnly>>>, Body>;
+type Connector = Timeout<HttpsConnector<HttpConnector<PublicOnly>>>;
+type Connecting = <Connector as tower::Service<http::Uri>>::Future;
+type Pool = legacy::Client<MapFuture<Connector, fn(Connecting) -> Pin<Box<Connecting>>>, Body>;
 
 #[derive(Default)]
 pub(crate) struct Client(OnceLock<Pool>);
@@ -61,6 +65,7 @@ fn pool() -> Pool {
     // Otherwise a server that stops reading an upload would keep its connection for good.
     #[cfg(target_os = "linux")]
     tcp.set_tcp_user_timeout(Some(2 * KEEP_ALIVE));
+    let connector = Timeout::new(HttpsConnector::from((tcp, tls::config())), CONNECT_TIMEOUT);
     legacy::Client::builder(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
         .pool_idle_timeout(IDLE_TIMEOUT)
@@ -69,7 +74,7 @@ fn pool() -> Pool {
         .http1_max_headers(MAX_HEADERS)
         .http1_allow_obsolete_multiline_headers_in_responses(true)
         .http1_allow_spaces_after_header_name_in_responses(true)
-        .build(Timeout::new(HttpsConnector::from((tcp, tls::config())), CONNECT_TIMEOUT))
+        .build(MapFuture::new(connector, Box::pin as fn(_) -> _))
 }
 
 fn body(incoming: Incoming) -> Body {

@@ -114,7 +114,7 @@ impl Scan {
     /// Gives the text that is settled now, blanked.
     pub(super) fn feed(&mut self, chunk: &[u8], is_last: bool) -> Vec<u8> {
         self.text.extend_from_slice(chunk);
-        let Self { pattern, text, .. } = &*self;
+        let (pattern, text) = (&self.pattern, &self.text);
         let mut beginnings = if is_last { vec![text.len()] } else { pattern.beginnings(text) };
         let (mut blanked, mut at) = (Vec::with_capacity(text.len()), self.passed);
         let settled = loop {
