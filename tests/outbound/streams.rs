@@ -53,7 +53,11 @@ impl Server {
         let count = async |State(shared): State<Arc<Shared>>, headers: HeaderMap, body: Body| {
             let length = body.into_data_stream().try_fold(0, async |sum, chunk| Ok(sum + chunk.len())).await.ok();
             shared.uploads.lock().unwrap().push(length);
-            format!("{} {}", length.unwrap_or(0), if headers.contains_key("content-length") { "sized" } else { "chunked" })
+            format!(
+                "{} {}",
+                length.unwrap_or(0),
+                if headers.contains_key("content-length") { "sized" } else { "chunked" }
+            )
         };
         let shared = Arc::new(Shared { next: Semaphore::new(1), uploads: Mutex::default() });
         let routes = Router::new()
@@ -211,7 +215,8 @@ fn a_streamed_body_that_needs_approval_is_shown_whole_and_sent_once() {
 fn a_test_case_sees_all_of_a_streamed_body() {
     let js = "const { body } = await fetch('https://example.com/from');
         await fetch('https://example.com/to', { method: 'PUT', body, duplex: 'half' });";
-    let flow = json!({ "id": "flow", "steps": [{ "id": "s", "js": js, "allow": { "http": ["https://example.com"] } }] });
+    let flow =
+        json!({ "id": "flow", "steps": [{ "id": "s", "js": js, "allow": { "http": ["https://example.com"] } }] });
     let http = json!([{ "url": "https://example.com/*", "reply": { "text": "tea" } }]);
     let case = json!({ "name": "copies", "http": http, "expect": { "requests": [{ "text": "" }, { "text": "tea" }] } });
     let project = Project::new();

@@ -25,6 +25,7 @@ use std::sync::{Arc, OnceLock};
 use async_trait::async_trait;
 use bytes::Bytes;
 
+pub(crate) use self::http::Body;
 use crate::admission::{Admission, Applicant, Concurrency, Flow, Needs, Permit};
 use crate::model::step::{Context, Outcome};
 use crate::model::value::Chunks;
@@ -40,7 +41,6 @@ use code::Library;
 pub(crate) use code::Owner;
 pub use code::compile_child;
 use guest::Guest;
-pub(crate) use self::http::Body;
 pub(crate) use live::Live;
 use runtime::Runtime;
 pub(crate) use schedule::Meter;

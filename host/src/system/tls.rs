@@ -18,7 +18,9 @@ pub(crate) const DEFAULT_HEADERS: [(HeaderName, HeaderValue); 2] =
 /// The start of an HTTP client that can speak TLS.
 #[cfg(feature = "cli")]
 pub(crate) fn http_client() -> reqwest::ClientBuilder {
-    reqwest::Client::builder().tls_backend_preconfigured(config()).default_headers(DEFAULT_HEADERS.into_iter().collect())
+    reqwest::Client::builder()
+        .tls_backend_preconfigured(config())
+        .default_headers(DEFAULT_HEADERS.into_iter().collect())
 }
 
 pub(crate) fn config() -> ClientConfig {

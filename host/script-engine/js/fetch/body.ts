@@ -10,7 +10,8 @@ export abstract class Source {
 type Whole = string | Bytes;
 export type Content = Whole | Source | ReadableStream;
 
-export const isWhole = (content: Content): content is Whole => typeof content === "string" || content instanceof Uint8Array;
+export const isWhole = (content: Content): content is Whole =>
+  typeof content === "string" || content instanceof Uint8Array;
 
 export class Body {
   content: Content;
@@ -63,7 +64,9 @@ export class Body {
   /** Moves the content to a new body. */
   transfer(): Body {
     const content = this.take();
-    return isWhole(content) || content instanceof Source ? new Body(content) : streamed(content.pipeThrough(new TransformStream()));
+    return isWhole(content) || content instanceof Source
+      ? new Body(content)
+      : streamed(content.pipeThrough(new TransformStream()));
   }
 }
 
@@ -83,7 +86,8 @@ export function ignore(): void {}
 export const toBytes = (whole: Whole): Bytes => (typeof whole === "string" ? host.encode(whole) : whole);
 
 /** A chunk of an upload or of an async iterable, where Node also takes text. */
-export const chunkOf = (chunk: unknown): Bytes => typeof chunk === "string" ? host.encode(chunk.toWellFormed()) : bytesOf(chunk);
+export const chunkOf = (chunk: unknown): Bytes =>
+  typeof chunk === "string" ? host.encode(chunk.toWellFormed()) : bytesOf(chunk);
 
 class Abortable extends Source {
   constructor(
@@ -165,7 +169,8 @@ export function setBody(owner: Owner, value: unknown, textType = "text/plain;cha
     case "Blob":
     case "File":
       type = (value as Blob).type;
-      owner.body = value instanceof Blob ? new Body(host.library("blob").blobBytes(value)) : iterated((value as Blob).stream());
+      owner.body =
+        value instanceof Blob ? new Body(host.library("blob").blobBytes(value)) : iterated((value as Blob).stream());
       break;
     case "FormData": {
       const form = host.library("blob").encodeFormData(value as FormData);
@@ -186,7 +191,8 @@ export function setBody(owner: Owner, value: unknown, textType = "text/plain;cha
   if (type && !owner.headers.includes("\ncontent-type:")) owner.headers += `\ncontent-type:${type}`;
 }
 
-const iterated = (value: unknown): Body => new Body(new Iterated((value as AsyncIterable<unknown>)[Symbol.asyncIterator]()));
+const iterated = (value: unknown): Body =>
+  new Body(new Iterated((value as AsyncIterable<unknown>)[Symbol.asyncIterator]()));
 
 function toText(value: unknown): string {
   const text = `${value}`;

@@ -54,7 +54,8 @@ export class Headers extends Pairs {
       if (init === undefined) return "";
       if (Object(init) !== init) throw new TypeError("headers must be an object, or a list of names and values");
       const iterate = (init as Iterable<unknown>)[Symbol.iterator];
-      if (iterate === Pairs.prototype[Symbol.iterator] && #owner in (init as object)) return (init as Headers).#owner.headers;
+      if (iterate === Pairs.prototype[Symbol.iterator] && #owner in (init as object))
+        return (init as Headers).#owner.headers;
       let lines = "";
       if (iterate === undefined) {
         const record = init as Record<string, unknown>;

@@ -52,7 +52,8 @@ function toSignal(value: unknown): AbortSignal | undefined {
 export function parseUrl(text: string): UrlParts {
   const url = host.parseUrl(text, undefined);
   if (!url) throw new TypeError(`Failed to parse URL from ${text}`, { cause: invalidUrl() });
-  if (url.username || url.password) throw new TypeError("put the user and password in an Authorization header, not in the URL");
+  if (url.username || url.password)
+    throw new TypeError("put the user and password in an Authorization header, not in the URL");
   return url;
 }
 
@@ -94,7 +95,8 @@ function browserOptions(init: Init, base: Init | undefined): Init {
     options[name] = value === undefined ? (base?.[name] ?? CHOICES[name][0]) : oneOf(CHOICES[name], value, name);
   }
   const { referrer } = init;
-  options.referrer = referrer === undefined ? (base?.referrer ?? "about:client") : toText(referrer) && parseUrl(toText(referrer)).href;
+  options.referrer =
+    referrer === undefined ? (base?.referrer ?? "about:client") : toText(referrer) && parseUrl(toText(referrer)).href;
   if (init.window !== undefined && init.window !== null) throw new TypeError("`window` can only be null");
   if (options.cache === "only-if-cached" && options.mode !== "same-origin") {
     throw new TypeError('`cache: "only-if-cached"` needs `mode: "same-origin"`');
@@ -116,7 +118,8 @@ export class Request extends Message {
       options = browserOptions(given, input instanceof Request ? input.#options : undefined);
       state = requestOf(input instanceof Request ? input : parseUrl(toText(input)).href, given);
       if (options.mode === "no-cors") oneOf(["GET", "HEAD", "POST"], state.method, "method");
-      if (options.keepalive && state.body && !isWhole(state.body.content)) throw new TypeError("`keepalive` takes no stream");
+      if (options.keepalive && state.body && !isWhole(state.body.content))
+        throw new TypeError("`keepalive` takes no stream");
     }
     super(state);
     this.#state = state;
@@ -125,7 +128,8 @@ export class Request extends Message {
 
   static {
     const constants = { destination: "", duplex: "half", isHistoryNavigation: false, isReloadNavigation: false };
-    const getter = (name: string, get: (this: Request) => unknown): unknown => Object.defineProperty(Request.prototype, name, { get, configurable: true });
+    const getter = (name: string, get: (this: Request) => unknown): unknown =>
+      Object.defineProperty(Request.prototype, name, { get, configurable: true });
     for (const [name, value] of Object.entries(constants)) getter(name, () => value);
     for (const name of ["method", "url", "redirect", "integrity"] as const) {
       getter(name, function () {

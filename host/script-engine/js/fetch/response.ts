@@ -28,10 +28,12 @@ function responseOf(body: unknown, init: unknown, textType?: string): ResponseSt
     redirected: false,
     isImmutable: false,
   };
-  if (response.status < 200 || response.status > 599) throw new RangeError(`the status ${status} is not from 200 to 599`);
+  if (response.status < 200 || response.status > 599)
+    throw new RangeError(`the status ${status} is not from 200 to 599`);
   if (/[^\t -~\x80-\xff]/.test(response.statusText)) throw new TypeError("`statusText` must be one line of Latin-1");
   if (body === undefined || body === null) return response;
-  if (WITHOUT_BODY.includes(response.status)) throw new TypeError(`a response with status ${status} cannot have a body`);
+  if (WITHOUT_BODY.includes(response.status))
+    throw new TypeError(`a response with status ${status} cannot have a body`);
   setBody(response, body, textType);
   return response;
 }

@@ -1,5 +1,5 @@
 /** A request's body that is too large to go in one piece, or is a stream. */
-import { chunkOf, type Content, ignore, isWhole, Source, toBytes } from "./body.ts";
+import { type Content, chunkOf, ignore, isWhole, Source, toBytes } from "./body.ts";
 
 /** The most that the host takes at once. */
 export const MAX_CHUNK = 256 << 10;
@@ -31,7 +31,8 @@ export class Upload {
   }
 
   async #read(source: Source | ReadableStreamDefaultReader): Promise<void> {
-    const next = source instanceof Source ? await source.read().then((value) => ({ done: !value, value })) : await source.read();
+    const next =
+      source instanceof Source ? await source.read().then((value) => ({ done: !value, value })) : await source.read();
     const chunk = next.done ? new Uint8Array() : chunkOf(next.value);
     this.#count += chunk.length;
     if (next.done) this.#source = undefined;

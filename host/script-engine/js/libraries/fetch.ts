@@ -21,7 +21,8 @@ export async function fetch(input: unknown, init: unknown = undefined): Promise<
     const { protocol, href } = parseUrl(request.url);
     request.url = href;
     if (protocol === "data:") return fromDataUrl(request, error);
-    if (protocol !== "http:" && protocol !== "https:") throw failed(error, request, "only http, https and data are supported");
+    if (protocol !== "http:" && protocol !== "https:")
+      throw failed(error, request, "only http, https and data are supported");
   }
   let content = request.body ? request.body.take() : "";
   for (let redirects = 0; ; redirects++) {
@@ -66,7 +67,8 @@ function redirect(request: RequestState, status: number, location: string, conte
   if (request.redirect === "error") return "it was redirected";
   if (status !== 303 && !isWhole(content)) return "it was redirected, and a body that is a stream cannot be sent again";
   const url = host.parseUrl(location, request.url);
-  if (!url || !/^https?:$/.test(url.protocol) || url.username || url.password) return "it was redirected to an invalid URL";
+  if (!url || !/^https?:$/.test(url.protocol) || url.username || url.password)
+    return "it was redirected to an invalid URL";
   const dropped = url.origin === parseUrl(request.url).origin ? [] : [...CREDENTIALS];
   if (status === 303 ? request.method !== "HEAD" : status < 303 && request.method === "POST") {
     [request.method, request.body] = ["GET", null];

@@ -20,7 +20,14 @@ pub fn add_to(host: &Object) -> Result<()> {
     syntax::add_to(host)
 }
 
-fn send<'js>(ctx: Ctx<'js>, id: u32, method: Text<'js>, url: Text<'js>, headers: Text<'js>, body: Value<'js>) -> Result<Value<'js>> {
+fn send<'js>(
+    ctx: Ctx<'js>,
+    id: u32,
+    method: Text<'js>,
+    url: Text<'js>,
+    headers: Text<'js>,
+    body: Value<'js>,
+) -> Result<Value<'js>> {
     host::reach_outside(&ctx)?;
     let utf8 = |text: Text<'js>| text.to_cstring()?.validate();
     let (method, url, headers) = (utf8(method)?, utf8(url)?, utf8(headers)?);
@@ -50,7 +57,9 @@ fn wait(ctx: Ctx, until: Option<f64>) -> Result<Option<Value>> {
 fn event<'js>(ctx: &Ctx<'js>, id: u32, event: Event) -> Result<Value<'js>> {
     let copy = |bytes: Option<Vec<u8>>| bytes.map(|bytes| Bytes::new_copy(ctx.clone(), bytes)).transpose();
     match event {
-        Event::Reply(Reply { status, reason, headers, body }) => List((id, 0, status, reason, headers, copy(body)?)).into_js(ctx),
+        Event::Reply(Reply { status, reason, headers, body }) => {
+            List((id, 0, status, reason, headers, copy(body)?)).into_js(ctx)
+        }
         Event::Chunk(chunk) => List((id, 1, copy(chunk)?)).into_js(ctx),
         Event::Failed(Problem { message, code }) => List((id, 2, message, code)).into_js(ctx),
         Event::Pull => List((id, 3)).into_js(ctx),

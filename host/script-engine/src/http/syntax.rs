@@ -42,7 +42,12 @@ fn parse_json<'js>(ctx: Ctx<'js>, bytes: Bytes<'js>) -> Result<Value<'js>> {
     let text = String::from_utf8_lossy(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes));
     let ended = [text.as_bytes(), b"\0"].concat();
     // SAFETY: the text ends in NUL, and the value is owned.
-    unsafe { owned(&ctx, qjs::JS_ParseJSON(ctx.as_raw().as_ptr(), ended.as_ptr().cast(), text.len() as _, c"<input>".as_ptr())) }
+    unsafe {
+        owned(
+            &ctx,
+            qjs::JS_ParseJSON(ctx.as_raw().as_ptr(), ended.as_ptr().cast(), text.len() as _, c"<input>".as_ptr()),
+        )
+    }
 }
 
 fn parse_data_url(ctx: Ctx, url: String) -> Result<Option<List<(String, Bytes)>>> {

@@ -68,7 +68,14 @@ enum Notice {
 }
 
 impl requests::Host for Outbound {
-    fn send(&mut self, id: u32, method: String, url: String, headers: String, body: Upload) -> Result<(), requests::Problem> {
+    fn send(
+        &mut self,
+        id: u32,
+        method: String,
+        url: String,
+        headers: String,
+        body: Upload,
+    ) -> Result<(), requests::Problem> {
         let exchanges = self.exchanges.get_or_insert_default();
         exchanges.check_room(method.len() + url.len())?;
         let headers = parse_headers(&headers)?;
@@ -85,7 +92,8 @@ impl requests::Host for Outbound {
     fn write(&mut self, id: u32, chunk: Option<Vec<u8>>) -> Result<()> {
         ensure!(chunk.as_ref().is_none_or(|chunk| chunk.len() <= MAX_CHUNK_BYTES), "it wrote too large a chunk");
         let uploads = &mut self.exchanges.get_or_insert_default().uploads;
-        let pull = if chunk.is_some() { uploads.get_mut(&id).and_then(Option::take) } else { uploads.remove(&id).flatten() };
+        let pull =
+            if chunk.is_some() { uploads.get_mut(&id).and_then(Option::take) } else { uploads.remove(&id).flatten() };
         if let Some(pull) = pull {
             let _ = pull.send(chunk.map(Bytes::from));
         }
@@ -201,7 +209,8 @@ impl Exchanges {
 
     fn spawn(&mut self, id: u32, exchange: Exchange) {
         let notifier = self.notifier();
-        let task = tokio::spawn(exchange.map(move |response| drop(notifier.send((id, Notice::Answered(response.into()))))));
+        let task =
+            tokio::spawn(exchange.map(move |response| drop(notifier.send((id, Notice::Answered(response.into()))))));
         self.unanswered.insert(id, AbortOnDropHandle::new(task));
     }
 
@@ -252,7 +261,12 @@ impl Exchanges {
             Some(reason) => String::from_utf8_lossy(reason.as_bytes()).into(),
             None => head.status.canonical_reason().unwrap_or_default().into(),
         };
-        Event::Reply(requests::Reply { status: head.status.as_u16(), reason, headers: format_headers(&head.headers), body })
+        Event::Reply(requests::Reply {
+            status: head.status.as_u16(),
+            reason,
+            headers: format_headers(&head.headers),
+            body,
+        })
     }
 
     fn failed(&mut self, id: u32, problem: Problem) -> Event {

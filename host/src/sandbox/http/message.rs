@@ -54,12 +54,14 @@ impl Request {
     pub(super) fn new(method: &str, url: &str, mut headers: HeaderMap, body: Body) -> Result<Self, Problem> {
         let target = Target::parse(url).map_err(|why| Kind::Denied.because(why))?;
         // Some servers read `post` as `POST`, so the rules have to.
-        let method = method.to_ascii_uppercase().parse().map_err(|_| Kind::Denied.because("its method is not valid"))?;
+        let method =
+            method.to_ascii_uppercase().parse().map_err(|_| Kind::Denied.because("its method is not valid"))?;
         if matches!(method, Method::CONNECT | Method::TRACE) {
             return Err(Kind::Denied.because(format!("no rule can allow {method}")));
         }
         // How a message is framed and packed is between the host and the server.
-        for name in DEFAULT_FORBIDDEN_HEADERS.into_iter().chain([CONTENT_LENGTH, ACCEPT_ENCODING, EXPECT, TE, TRAILER]) {
+        for name in DEFAULT_FORBIDDEN_HEADERS.into_iter().chain([CONTENT_LENGTH, ACCEPT_ENCODING, EXPECT, TE, TRAILER])
+        {
             headers.remove(name);
         }
         headers.entry(ACCEPT).or_insert(HeaderValue::from_static("*/*"));

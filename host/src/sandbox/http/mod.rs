@@ -56,7 +56,8 @@ impl Outbound {
         request: Result<Request, Problem>,
         place: Place,
     ) -> impl Future<Output = Result<Response, Problem>> + use<> {
-        let (log, pending) = (self.log.clone(), self.session.clone().map(|session| PendingRequest::new(session, place)));
+        let (log, pending) =
+            (self.log.clone(), self.session.clone().map(|session| PendingRequest::new(session, place)));
         let tell = move |problem: &Problem| log.failed_request(shortened(&method), shortened(&url), problem);
         async move {
             let response = match (request, pending) {

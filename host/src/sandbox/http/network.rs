@@ -130,7 +130,12 @@ async fn read(
     Ok(body)
 }
 
-async fn blank_whole(bytes: Bytes, blanker: Blanker, origin: Origin, allowance: Arc<Allowance>) -> Result<Bytes, Problem> {
+async fn blank_whole(
+    bytes: Bytes,
+    blanker: Blanker,
+    origin: Origin,
+    allowance: Arc<Allowance>,
+) -> Result<Bytes, Problem> {
     // Searching a large body in place would hold up other tasks.
     let is_large = bytes.len() > MAX_CHUNK_BYTES;
     let blank = move || {
@@ -149,7 +154,8 @@ fn blank_head(head: &mut Parts, blanker: &Blanker, origin: Origin) -> Result<(),
     }
     for (name, value) in &mut head.headers {
         let is_protocol = [CONTENT_LENGTH, CONTENT_TYPE, DATE, SERVER].contains(name);
-        let origin = if is_protocol || origin != Origin::Service && name != LOCATION { Origin::Protocol } else { origin };
+        let origin =
+            if is_protocol || origin != Origin::Service && name != LOCATION { Origin::Protocol } else { origin };
         if let Cow::Owned(blanked) = blanker.blank(value.as_bytes(), origin)? {
             *value = header_value(&blanked);
         }

@@ -112,7 +112,8 @@ impl Sender {
     ) -> Result<Response, Problem> {
         let added = self.added_headers(grant)?;
         let blanker = self.network.patterns.blanker(&self.secrets, &self.sends)?;
-        let _unanswered = if matches!(request.body, Body::Whole(_)) { self.unanswered.acquire().await.ok() } else { None };
+        let _unanswered =
+            if matches!(request.body, Body::Whole(_)) { self.unanswered.acquire().await.ok() } else { None };
         let _own = self.lacking(self.connections.clone().acquire_owned()).await.ok();
         let permit = &self.permit;
         permit.take_turns(&self.network.effects.rates(grant.rates.clone())).await;

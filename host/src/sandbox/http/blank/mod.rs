@@ -141,15 +141,17 @@ impl Blanker {
     /// The same for a service's body, as it comes. In doubt, the rest of it is withheld.
     pub(super) fn blank_stream(self, chunks: impl Stream<Item = Chunk>) -> impl Stream<Item = Chunk> {
         let mut scans: Vec<_> = self.0.into_iter().map(|search| (search.rarity, Scan::new(search.pattern))).collect();
-        let mut text_check = TextCheck::default();
-        chunks.map(|chunk| (chunk, false)).chain(stream::iter([(Ok(Bytes::new()), true)])).map(move |(chunk, is_last)| {
-            let chunk = chunk?;
-            let is_text = text_check.feed(&chunk, is_last);
-            scans.iter_mut().try_fold(chunk, |chunk, (rarity, scan)| {
-                let blanked = scan.feed(&chunk, is_last);
-                if scan.has_matched && rarity.is_in_doubt(is_text) { Err(withheld()) } else { Ok(blanked.into()) }
-            })
-        })
+        let mut text_check = scans.iter().any(|(rarity, _)| *rarity == Rarity::Rare).then(TextCheck::default);
+        chunks.map(|chunk| (chunk, false)).chain(stream::iter([(Ok(Bytes::new()), true)])).map(
+            move |(chunk, is_last)| {
+                let chunk = chunk?;
+                let is_text = text_check.as_mut().is_none_or(|check| check.feed(&chunk, is_last));
+                scans.iter_mut().try_fold(chunk, |chunk, (rarity, scan)| {
+                    let blanked = scan.feed(&chunk, is_last);
+                    if scan.has_matched && rarity.is_in_doubt(is_text) { Err(withheld()) } else { Ok(blanked.into()) }
+                })
+            },
+        )
     }
 
     /// Header names arrive in lower case, and have no room for a blank.
