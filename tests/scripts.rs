@@ -5,8 +5,8 @@ mod files;
 mod globals;
 mod images;
 mod like_node;
-mod reports;
 mod packages;
+mod reports;
 
 use serde_json::{Value, json};
 

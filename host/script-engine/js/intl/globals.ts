@@ -2,6 +2,7 @@
 import { define, defineLazily } from "../core/define.ts";
 import "./date.ts";
 import "./regexp.ts";
+import "./sort.ts";
 
 const intl = Object.defineProperty({}, Symbol.toStringTag, { value: "Intl", configurable: true });
 define(globalThis, { Intl: intl });

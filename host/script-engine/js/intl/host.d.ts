@@ -1,6 +1,7 @@
-/** What src/intl offers. wit/intl/intl.wit describes all but the first; an enum is passed as its case's index. */
+/** What src/intl offers. wit/intl/intl.wit describes all but the first two; an enum is passed as its case's index. */
 interface Host {
   parseDate(text: string): number;
+  sort(array: unknown[], count: number, compare: (a: unknown, b: unknown) => number): void;
   lookup(locale: string, key: string): string | undefined;
   datePattern(locale: string, calendar: string, skeleton: string): string;
   zoneOffset(zone: string, time: number): [seconds: number, daylight: boolean];

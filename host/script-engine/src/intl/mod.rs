@@ -1,6 +1,7 @@
-//! The native side of `Intl`, which the host works out, and of `Date.parse`.
+//! The native side of `Intl`, which the host works out, and of `Date.parse` and `sort`.
 
 mod date;
+mod sort;
 
 use rquickjs::convert::List;
 use rquickjs::{Ctx, Exception, Object, Result, String as Text};
@@ -12,6 +13,7 @@ wit_bindgen::generate!({ path: "wit/intl", world: "intl" });
 
 pub fn add_to(host: &Object) -> Result<()> {
     add(host, "parseDate", |text| read(text, |text| date::parse(text).map_or(f64::NAN, |time| time as f64)))?;
+    add(host, "sort", sort::sort)?;
     add(host, "lookup", |locale: String, key: String| locales::lookup(&locale, &key))?;
     add(host, "datePattern", |ctx, locale: String, calendar: String, skeleton: String| {
         or_throw(&ctx, locales::date_pattern(&locale, &calendar, &skeleton))
