@@ -9,7 +9,7 @@ use rquickjs::{
 };
 
 pub use crate::rejections::throw_unhandled_rejection;
-use crate::{host, memory, modules, rejections, snapshot};
+use crate::{host, memory, modules, nursery, rejections, snapshot};
 
 /// QuickJS can only watch the stack in linear memory. This limit is met before that one ends (see `build`),
 /// and, thanks to `recursion.h`, before the 2 MiB of the machine's that the host gives.
@@ -51,6 +51,7 @@ pub fn start() -> std::result::Result<(), String> {
 pub fn collect() {
     let runtime = ENGINE.with(|engine| engine.get().expect("not started").context.runtime().clone());
     runtime.run_gc();
+    nursery::forget_gaps();
     let live = runtime.memory_usage().malloc_size as usize;
     runtime.set_gc_threshold(live + FIRST_COLLECTION.max(live / 2));
 }

@@ -12,6 +12,7 @@ mod json;
 mod memory;
 mod modules;
 mod node;
+mod nursery;
 mod prepare;
 mod program;
 mod rejections;

@@ -4,6 +4,10 @@ use std::alloc::{GlobalAlloc, Layout};
 use std::cell::Cell;
 use std::{arch, ptr, slice};
 
+use rquickjs::allocator::Allocator;
+
+use crate::nursery;
+
 /// The stack comes first, and grows down from here. See `build`.
 const STACK_END: usize = 512 << 10;
 /// The far end of the stack, which no call is using as it begins.
@@ -56,53 +60,65 @@ unsafe extern "C" {
     fn free(block: *mut u8);
 }
 
-/// C's allocator, which aligns to 16 bytes unless it is asked for more.
+/// The nursery, and behind it C's allocator, which aligns to 16 bytes unless it is asked for more.
 pub struct Heap;
 
 #[global_allocator]
 static HEAP: Heap = Heap;
 
-unsafe fn release(block: *mut u8) {
-    // SAFETY: the caller owns the block, which came from `malloc`.
-    unsafe {
-        if WIPES.get() {
-            // Opaque, or the compiler would drop a write that only `free` follows.
-            std::hint::black_box(block).write_bytes(0, malloc_usable_size(block));
-        }
-        free(block);
-    }
-}
-
-// SAFETY: each is C's function of that name. QuickJS never passes a null block.
-unsafe impl rquickjs::allocator::Allocator for Heap {
+// SAFETY: each does what C's function of that name does. QuickJS never passes a null block.
+unsafe impl Allocator for Heap {
     fn alloc(&mut self, size: usize) -> *mut u8 {
         // SAFETY: any size may be asked for.
-        unsafe { malloc(size) }
+        nursery::allocate(size).unwrap_or_else(|| unsafe { malloc(size) })
     }
     fn calloc(&mut self, count: usize, size: usize) -> *mut u8 {
-        // SAFETY: any size may be asked for.
-        unsafe { calloc(count, size) }
+        let block = nursery::allocate(count.saturating_mul(size));
+        // SAFETY: the block is that large, and any size may be asked for.
+        unsafe { block.inspect(|block| block.write_bytes(0, count * size)).unwrap_or_else(|| calloc(count, size)) }
     }
     unsafe fn dealloc(&mut self, block: *mut u8) {
-        // SAFETY: the caller's promise.
-        unsafe { release(block) }
+        // SAFETY: the caller owns the block.
+        unsafe {
+            if WIPES.get() {
+                // Opaque, or the compiler would drop a write that only `free` follows.
+                std::hint::black_box(block).write_bytes(0, Self::usable_size(block));
+            }
+            if nursery::holds(block) { nursery::free(block) } else { free(block) }
+        }
     }
     unsafe fn realloc(&mut self, block: *mut u8, size: usize) -> *mut u8 {
-        // SAFETY: the caller's promise.
-        unsafe { realloc(block, size) }
+        // SAFETY: the caller owns the block, and the new one is larger.
+        unsafe {
+            if !nursery::holds(block) {
+                return realloc(block, size);
+            }
+            let old_size = nursery::usable_size(block);
+            if size <= old_size {
+                return block;
+            }
+            let moved = Allocator::alloc(self, size);
+            if !moved.is_null() {
+                moved.copy_from_nonoverlapping(block, old_size);
+                Allocator::dealloc(self, block);
+            }
+            moved
+        }
     }
     unsafe fn usable_size(block: *mut u8) -> usize {
         // SAFETY: the caller's promise.
-        unsafe { malloc_usable_size(block) }
+        unsafe { if nursery::holds(block) { nursery::usable_size(block) } else { malloc_usable_size(block) } }
     }
 }
 
-// SAFETY: a staged argument is copied or used up before the stack is deep, and is never reallocated. Nor is a block
-// that asked for more than C's alignment.
+// SAFETY: a staged argument is copied or used up before the stack is deep, and is never reallocated.
 unsafe impl GlobalAlloc for Heap {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         if IS_FRESH.get() && IS_FRESH.replace(false) && layout.size() <= STAGING.len() {
             return ptr::with_exposed_provenance_mut(STAGING.start);
+        }
+        if layout.align() <= nursery::ALIGN {
+            return Allocator::alloc(&mut Self, layout.size());
         }
         // SAFETY: a layout's alignment is a power of two.
         unsafe { aligned_alloc(layout.align(), layout.size()) }
@@ -110,12 +126,12 @@ unsafe impl GlobalAlloc for Heap {
     unsafe fn dealloc(&self, block: *mut u8, _: Layout) {
         if block.addr() != STAGING.start {
             // SAFETY: the caller's promise.
-            unsafe { release(block) }
+            unsafe { Allocator::dealloc(&mut Self, block) }
         }
     }
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         assert!(layout.align() <= 16 && block.addr() != STAGING.start);
-        // SAFETY: the caller's promise.
-        unsafe { realloc(block, size) }
+        // SAFETY: the caller's promise. A block that asked for more than the nursery's alignment is C's, and stays so.
+        unsafe { Allocator::realloc(&mut Self, block, size) }
     }
 }

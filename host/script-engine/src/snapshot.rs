@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use rquickjs::{Context, Ctx, Function, Result, Runtime, Value};
 
-use crate::{bytecode, engine, memory};
+use crate::{bytecode, engine, memory, nursery};
 
 thread_local! {
     /// The bytecode of each file in `js/libraries`, by name.
@@ -51,8 +51,14 @@ extern "C" fn snapshot_add_library(name: &'static Buffer, bytecode: &'static Buf
 
 /// Gives what went wrong, if anything.
 #[unsafe(no_mangle)]
-extern "C" fn snapshot_start() -> Box<Buffer> {
-    let error = Box::new(Buffer(engine::start().err().unwrap_or_default().into_bytes()));
+extern "C" fn snapshot_start(plan: &'static Buffer) -> Box<Buffer> {
+    let error = Box::new(Buffer(nursery::following(&plan.0, engine::start).err().unwrap_or_default().into_bytes()));
     memory::mark_fresh();
     error
+}
+
+/// Takes a byte for each of the memory's, which is 1 if a rehearsal wrote there, and gives a plan to start by.
+#[unsafe(no_mangle)]
+extern "C" fn snapshot_plan(written: &Buffer) -> Box<Buffer> {
+    Box::new(Buffer(nursery::plan(|block| written.0[block].contains(&1))))
 }

@@ -28,8 +28,8 @@ fn merge_sort<T: Copy>(items: &mut [T], less: &impl Fn(T, T) -> Result<bool>) ->
     if !less(items[middle], items[middle - 1])? {
         return Ok(());
     }
-    let (mut to, mut right) = (0, middle);
-    for left in items[..middle].to_vec() {
+    let (mut to, mut right, lefts) = (0, middle, items[..middle].to_vec());
+    for left in lefts {
         while right < items.len() && less(items[right], left)? {
             items[to] = items[right];
             (to, right) = (to + 1, right + 1);

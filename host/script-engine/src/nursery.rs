@@ -1,0 +1,137 @@
+//! The first small blocks of the heap, laid out in the order in which they are asked for.
+//!
+//! The host restores every page that an execution wrote to, and for a small step that costs more than its work. Here
+//! an execution's own blocks follow the image's, and the engine's blocks that executions write to, mostly for a count of
+//! references, lie together: see `tools/rehearsal.ts`. Blocks are never merged, which wastes at most this one region.
+
+use std::cell::Cell;
+use std::ops::Range;
+use std::ptr;
+
+const SIZE: usize = 1 << 20;
+/// What an image leaves for executions.
+const RESERVE: usize = 128 << 10;
+/// The region begins with this much for hot blocks.
+const HOT_SIZE: usize = 64 << 10;
+const MAX_BLOCK: usize = 1024;
+pub const ALIGN: usize = 8;
+/// Before each block is its size in units of [`ALIGN`], with the header, as one byte, and then its ordinal in three.
+const HEADER: usize = size_of::<usize>();
+
+#[repr(align(8))]
+struct Region([u8; SIZE]);
+
+static mut REGION: Region = Region([0; SIZE]);
+
+// See nursery.h.
+unsafe extern "C" {
+    static mut nursery_is_full: bool;
+}
+
+thread_local! {
+    static USED: Cell<usize> = const { Cell::new(HOT_SIZE + ALIGN - HEADER) };
+    static HOT_USED: Cell<usize> = const { Cell::new(ALIGN - HEADER) };
+    /// While the engine starts: for each block that it will ask for, whether that is hot.
+    static PLAN: Cell<Option<&'static [u8]>> = const { Cell::new(None) };
+    static ORDINAL: Cell<usize> = const { Cell::new(0) };
+    static LIMIT: Cell<usize> = const { Cell::new(SIZE - RESERVE) };
+    /// For each size, the block that was freed last, which points to the one before.
+    static FREED: [Cell<*mut u8>; MAX_BLOCK / ALIGN + 1] = const { [const { Cell::new(ptr::null_mut()) }; _] };
+}
+
+fn start() -> *mut u8 {
+    // SAFETY: this only takes the address.
+    unsafe { &raw mut REGION.0 }.cast()
+}
+
+fn set_full(is_full: bool) {
+    // SAFETY: there is one thread.
+    unsafe { nursery_is_full = is_full };
+}
+
+/// Gives up the gaps among the blocks so far, as filling them would write to all their pages.
+pub fn forget_gaps() {
+    FREED.with(|lists| lists.iter().for_each(|list| list.set(ptr::null_mut())));
+}
+
+pub fn release_reserve() {
+    LIMIT.set(SIZE);
+    set_full(false);
+}
+
+pub fn holds(block: *mut u8) -> bool {
+    block.addr().wrapping_sub(start().addr()) < SIZE
+}
+
+/// Has `work` lay its blocks out by what [`plan`] gave after the same work in another instance.
+pub fn following<T>(plan: &'static [u8], work: impl FnOnce() -> T) -> T {
+    PLAN.set(Some(plan));
+    let result = work();
+    PLAN.set(None);
+    result
+}
+
+/// Says, for each block that was made within [`following`], whether it is hot.
+pub fn plan(is_hot: impl Fn(Range<usize>) -> bool) -> Vec<u8> {
+    let (mut at, end) = (HOT_SIZE + ALIGN - HEADER, USED.get());
+    let mut plan = vec![0; ORDINAL.get() + 1];
+    while at < end {
+        // SAFETY: blocks follow each other without a gap, and a free one keeps its header.
+        let (block, header) = unsafe { (start().add(at + HEADER), start().add(at).cast::<usize>().read()) };
+        plan[header >> 8] =
+            (header >> 8 > 0 && is_hot(block.addr()..block.addr() + whole_size(header) - HEADER)).into();
+        at += whole_size(header);
+    }
+    plan
+}
+
+fn whole_size(header: usize) -> usize {
+    (header & 0xff) * ALIGN
+}
+
+#[inline]
+pub fn allocate(size: usize) -> Option<*mut u8> {
+    if size > MAX_BLOCK - HEADER {
+        return None;
+    }
+    let units = (size + HEADER).div_ceil(ALIGN);
+    let (ordinal, is_hot) = PLAN.get().map_or((0, false), |plan| {
+        ORDINAL.set(ORDINAL.get() + 1);
+        (ORDINAL.get(), plan.get(ORDINAL.get()) == Some(&1))
+    });
+    let hot = if is_hot { HOT_USED.with(|used| extend(used, HOT_SIZE, units)) } else { None };
+    let block = hot.or_else(|| reuse(units)).or_else(|| USED.with(|used| extend(used, LIMIT.get(), units)));
+    match block {
+        // SAFETY: each block has room for its header before it.
+        Some(block) => unsafe { block.sub(HEADER).cast::<usize>().write(ordinal << 8 | units) },
+        None => set_full(true),
+    }
+    block
+}
+
+fn reuse(units: usize) -> Option<*mut u8> {
+    FREED.with(|lists| {
+        let first = Some(lists[units].get()).filter(|block| !block.is_null())?;
+        // SAFETY: `free` put the next block's address there.
+        Some(lists[units].replace(unsafe { first.cast::<*mut u8>().read() }))
+    })
+}
+
+fn extend(used: &Cell<usize>, limit: usize, units: usize) -> Option<*mut u8> {
+    let end = used.get() + units * ALIGN;
+    (end <= limit).then(|| start().wrapping_add(used.replace(end) + HEADER))
+}
+
+/// # Safety
+/// Here and below, the block came from [`allocate`], and has not been freed.
+pub unsafe fn usable_size(block: *mut u8) -> usize {
+    // SAFETY: the caller's promise.
+    whole_size(unsafe { block.sub(HEADER).cast::<usize>().read() }) - HEADER
+}
+
+pub unsafe fn free(block: *mut u8) {
+    // SAFETY: the caller's promise. The smallest block has room for an address.
+    FREED.with(|lists| unsafe {
+        block.cast::<*mut u8>().write(lists[(usable_size(block) + HEADER) / ALIGN].replace(block));
+    });
+}
