@@ -70,6 +70,14 @@ export default async function () {
     pss: await signed(RSA, { name: "RSA-PSS", hash: "SHA-512", saltLength: 0 }),
     ecdsa: await signed(EC, { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" }),
     ed25519: await signed(ED, { name: "Ed25519" }),
+    ed25519Names: await Promise.all(
+      ["Ed25519", "EdDSA", "ES256"].map((alg) =>
+        subtle
+          .importKey("jwk", { kty: "OKP", crv: "Ed25519", x: "11qYAYKxCrfVS_7TyWQHOg7hcvPapiMlrwIaaPcHURo", alg }, "Ed25519", true, [])
+          .then((key) => subtle.exportKey("jwk", key))
+          .then((jwk) => jwk.alg, (error) => error.name),
+      ),
+    ),
     oaep: text(await subtle.decrypt(oaep, rsa.privateKey, await subtle.encrypt(oaep, rsa.publicKey, TEA))),
     gcm: await sealed({ ...gcm, additionalData: TEA, tagLength: 96 }),
     cbc: await sealed({ name: "AES-CBC", iv: counting(16) }),

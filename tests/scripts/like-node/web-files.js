@@ -9,6 +9,11 @@ const attempt = async (work) => {
 const describe = async ([name, value]) =>
   typeof value === "string" ? [name, value] : [name, value.name, value.type, await value.text()];
 
+class LazyBlob extends Blob {
+  size = 4;
+  stream = () => new Blob(["lazy"]).stream();
+}
+
 export default async function () {
   const source = Uint8Array.of(33);
   const blob = new Blob(["hé", new Blob(["llo"]), source, 1], { type: "Text/Plain" });
@@ -36,6 +41,7 @@ export default async function () {
     lookups: [form.getAll("n"), form.get("none"), form.has("blob"), [...form.keys()]],
     replaced: [...replaced],
     nameWithoutBlob: await attempt(() => form.append("a", "text", "a.txt")),
+    bytesElsewhere: await new Response(new LazyBlob()).text(),
     multipart: await read(form),
     urlencoded: await read("a=1&b=%C3%A9+x", "application/x-www-form-urlencoded"),
     notForms: await Promise.all(["text/plain", "multipart/form-data; boundary=x"].map((type) => attempt(() => read("a", type)))),

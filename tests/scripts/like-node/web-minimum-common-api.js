@@ -44,6 +44,14 @@ async function rejections() {
   return seen;
 }
 
+function foreignBlob() {
+  try {
+    new FormData().append("a", { [Symbol.toStringTag]: "File", size: 1, stream: () => new Blob(["a"]).stream() });
+  } catch (error) {
+    return error.message;
+  }
+}
+
 export default async function () {
   const pattern = new URLPattern({ pathname: "/orders/:id(\\d+)/*" });
   return {
@@ -51,6 +59,7 @@ export default async function () {
     missingOthers: OTHERS.filter((name) => globalThis[name] === undefined),
     userAgent: navigator.userAgent,
     pattern: [pattern.exec("https://a.example/orders/7/x/y").pathname.groups, pattern.test("https://a.example/orders/x")],
+    foreignBlob: foreignBlob(),
     errors: await errors(),
     rejections: await rejections(),
   };

@@ -53,6 +53,7 @@ export default async function () {
     encoded: (await collect(ReadableStream.from(["a\ud83d", "\ude00", "\ud83d"]).pipeThrough(new TextEncoderStream()))).map(
       (chunk) => [...chunk],
     ),
+    asJson: JSON.stringify([locked, new WritableStream(), double]),
     names: [ReadableStream.name, `${new WritableStream()}`, new TextDecoderStream("latin1").encoding],
   };
 }

@@ -167,11 +167,12 @@ export function setBody(owner: Owner, value: unknown, textType = "text/plain;cha
       owner.body.checkUsable();
       break;
     case "Blob":
-    case "File":
+    case "File": {
+      const { blobBytes, holdsBytes } = host.library("blob");
       type = (value as Blob).type;
-      owner.body =
-        value instanceof Blob ? new Body(host.library("blob").blobBytes(value)) : iterated((value as Blob).stream());
+      owner.body = holdsBytes(value) ? new Body(blobBytes(value)) : iterated((value as Blob).stream());
       break;
+    }
     case "FormData": {
       const form = host.library("blob").encodeFormData(value as FormData);
       [owner.body, type] = [new Body(form.bytes), form.type];

@@ -1,5 +1,5 @@
 /** `Headers`. The list itself is one string, which is quick to copy, to search and to hand to the host. */
-import { type Pair, Pairs } from "../pairs.ts";
+import { defineIteration, type Pair } from "../pairs.ts";
 import { defineInterface, INSPECT } from "../web/idl.ts";
 
 /** What has headers: a message, or a `Headers` of its own. */
@@ -45,17 +45,25 @@ export let linesOf: (init: unknown) => HeaderLines;
 /** A view of a message's headers. */
 export let headersOf: (owner: Owner, isImmutable: boolean) => Headers;
 
-export class Headers extends Pairs {
+export class Headers {
+  declare [Symbol.iterator]: () => Iterator<Pair>;
   #owner: Owner;
   #isImmutable = false;
+  /** The pairs in order, and the lines that they were made of. */
+  #sorted: [HeaderLines, Pair[]] | undefined;
 
   static {
+    defineIteration("Headers", Headers, (self) => {
+      const lines = self.#owner.headers;
+      if (self.#sorted?.[0] !== lines) self.#sorted = [lines, sortedPairs(lines)];
+      return self.#sorted[1];
+    });
+    const ownIterate = Headers.prototype[Symbol.iterator];
     linesOf = (init) => {
       if (init === undefined) return "";
       if (Object(init) !== init) throw new TypeError("headers must be an object, or a list of names and values");
       const iterate = (init as Iterable<unknown>)[Symbol.iterator];
-      if (iterate === Pairs.prototype[Symbol.iterator] && #owner in (init as object))
-        return (init as Headers).#owner.headers;
+      if (iterate === ownIterate && #owner in (init as object)) return (init as Headers).#owner.headers;
       let lines = "";
       if (iterate === undefined) {
         const record = init as Record<string, unknown>;
@@ -78,7 +86,6 @@ export class Headers extends Pairs {
   }
 
   constructor(init: unknown = undefined) {
-    super();
     this.#owner = { headers: linesOf(init) };
   }
 
@@ -111,16 +118,6 @@ export class Headers extends Pairs {
 
   has(name: unknown): boolean {
     return this.#owner.headers.includes(keyOf(name));
-  }
-
-  *entries(): Generator<Pair> {
-    let [lines, pairs]: [HeaderLines, Pair[]] = ["", []];
-    for (let index = 0; ; index++) {
-      // A change made meanwhile is seen.
-      if (lines !== this.#owner.headers) [lines, pairs] = [this.#owner.headers, sortedPairs(this.#owner.headers)];
-      if (index >= pairs.length) return;
-      yield pairs[index];
-    }
   }
 
   [INSPECT](_depth: number, options: object): string {

@@ -1,5 +1,4 @@
 /** What `Request` and `Response` share: headers, and the ways to read a body. */
-import { defineInterface } from "../web/idl.ts";
 import { isWhole, type Owner, readAll, toBytes } from "./body.ts";
 import { getHeader, type Headers, headersOf } from "./headers.ts";
 
@@ -89,4 +88,3 @@ export class Message {
     return consume(this.#state, toText);
   }
 }
-defineInterface({ Body: Message });

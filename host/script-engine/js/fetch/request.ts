@@ -1,4 +1,4 @@
-import { checkCount, defineInterface, INTERNAL, toDictionary, toText } from "../web/idl.ts";
+import { checkCount, defineInterface, INTERNAL, includeParent, toDictionary, toText } from "../web/idl.ts";
 import { isWhole, setBody } from "./body.ts";
 import { linesOf } from "./headers.ts";
 import { Message, type MessageState, stateOf } from "./message.ts";
@@ -154,4 +154,5 @@ export class Request extends Message {
     return new Request(INTERNAL, { ...this.#state, body: this.#state.body?.clone() ?? null }, this.#options);
   }
 }
+includeParent(Request);
 defineInterface({ Request }, ["method", "url", "headers", "redirect", "signal"]);

@@ -1,4 +1,4 @@
-import { defineInterface, INTERNAL, toDictionary, toText } from "../web/idl.ts";
+import { defineInterface, INTERNAL, includeParent, toDictionary, toText } from "../web/idl.ts";
 import { setBody } from "./body.ts";
 import { linesOf } from "./headers.ts";
 import { Message, type MessageState } from "./message.ts";
@@ -92,4 +92,5 @@ export class Response extends Message {
     return new Response(INTERNAL, { ...this.#state, body: this.#state.body?.clone() ?? null });
   }
 }
+includeParent(Response);
 defineInterface({ Response }, ["status", "statusText", "headers", "bodyUsed", "ok", "redirected", "type", "url"]);

@@ -1,6 +1,7 @@
 /** `CompressionStream` and `DecompressionStream`. */
 import { bytesOf } from "../bytes.ts";
 import { Codec, FINISH, type Format, NO_FLUSH } from "../node/codec.ts";
+import { defineInterface, includeParent } from "../web/idl.ts";
 
 const FORMATS = new Map<string, Format>([
   ["gzip", "gzip"],
@@ -43,10 +44,6 @@ class CodecStream {
   get writable(): WritableStream<Binary> {
     return this.#pair.writable;
   }
-
-  get [Symbol.toStringTag](): string {
-    return this instanceof CompressionStream ? "CompressionStream" : "DecompressionStream";
-  }
 }
 
 export class CompressionStream extends CodecStream {
@@ -54,9 +51,13 @@ export class CompressionStream extends CodecStream {
     super(true, format);
   }
 }
+includeParent(CompressionStream);
+defineInterface({ CompressionStream }, ["readable", "writable"]);
 
 export class DecompressionStream extends CodecStream {
   constructor(format: unknown) {
     super(false, format);
   }
 }
+includeParent(DecompressionStream);
+defineInterface({ DecompressionStream }, ["readable", "writable"]);

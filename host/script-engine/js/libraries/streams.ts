@@ -36,6 +36,23 @@ export function streamOf(bytes: Bytes): globalThis.ReadableStream<Bytes> {
 const from = ReadableStream.from;
 Object.assign(ReadableStream, { from: (chunks: never) => from(typeof chunks === "string" ? Object(chunks) : chunks) });
 
+/** The polyfill's fields make cycles, which would break `JSON.stringify` of anything that holds a stream. */
+function hideFields({ prototype }: { prototype: object }, names: string): void {
+  for (const name of names.split(" ")) {
+    Object.defineProperty(prototype, name, {
+      set(value: unknown): void {
+        Object.defineProperty(this, name, { value, writable: true, configurable: true });
+      },
+    });
+  }
+}
+
+hideFields(ReadableStream, "_state _reader _storedError _disturbed _readableStreamController");
+hideFields(WritableStream, "_state _storedError _writer _writableStreamController _writeRequests _backpressure");
+hideFields(WritableStream, "_inFlightWriteRequest _closeRequest _inFlightCloseRequest _pendingAbortRequest");
+hideFields(TransformStream, "_writable _readable _transformStreamController _backpressure");
+hideFields(TransformStream, "_backpressureChangePromise _backpressureChangePromise_resolve");
+
 showMembers(ReadableStream, ["locked"]);
 showMembers(WritableStream, ["locked"]);
 showMembers(TransformStream, ["readable", "writable"]);

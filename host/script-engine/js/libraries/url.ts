@@ -1,5 +1,5 @@
 /** `URL` and `URLSearchParams`. Rust does the parsing. */
-import { type Pair, Pairs, withOnly } from "../pairs.ts";
+import { defineIteration, type Pair, withOnly } from "../pairs.ts";
 import { defineInterface, INSPECT, toText } from "../web/idl.ts";
 
 const SETTABLE = [
@@ -33,19 +33,20 @@ function toPair(pair: Iterable<unknown>): Pair {
 /** Has the pairs stand for a URL's query: they are read from `search`, and `onChange` is told when they change. */
 let follow: (params: URLSearchParams, search: string, onChange: () => void) => void;
 
-export class URLSearchParams extends Pairs {
+export class URLSearchParams {
+  declare [Symbol.iterator]: () => Iterator<Pair>;
   #pairs: Pair[];
   #onChange: (() => void) | undefined;
 
   static {
+    defineIteration("URLSearchParams", URLSearchParams, (self) => self.#pairs);
     follow = (params, search, onChange) => {
       [params.#pairs, params.#onChange] = [host.parseQuery(search.slice(1)), onChange];
     };
   }
 
   constructor(init: unknown = "") {
-    super();
-    if (Object(init) !== init) this.#pairs = host.parseQuery(toText(init).replace(/^\?/, ""));
+    if (Object(init) !== init) this.#pairs = host.parseQuery(toText(init ?? "").replace(/^\?/, ""));
     else if (Symbol.iterator in (init as object)) this.#pairs = Array.from(init as Iterable<unknown[]>, toPair);
     else this.#pairs = Object.entries(init as object).map(toPair);
   }
@@ -94,10 +95,6 @@ export class URLSearchParams extends Pairs {
     this.#update(this.#pairs.toSorted(([one], [other]) => (one < other ? -1 : Number(one > other))));
   }
 
-  *entries(): Generator<Pair> {
-    for (let index = 0; index < this.#pairs.length; index++) yield [...this.#pairs[index]];
-  }
-
   toString(): string {
     return host.formatQuery(this.#pairs);
   }
@@ -132,21 +129,24 @@ export class URL {
     }
   }
 
-  constructor(url: unknown, base?: unknown) {
+  constructor(url: unknown, base: unknown = undefined) {
     this.#parsed = parseOrThrow(url, base);
   }
 
-  static canParse(url: unknown, base?: unknown): boolean {
+  static canParse(url: unknown, base: unknown = undefined): boolean {
     return parse(url, base) !== undefined;
   }
 
-  static parse(url: unknown, base?: unknown): URL | null {
+  static parse(url: unknown, base: unknown = undefined): URL | null {
     return URL.canParse(url, base) ? new URL(url, base) : null;
   }
 
   static createObjectURL(): never {
     throw new TypeError("URL.createObjectURL is not supported; pass the Blob itself, or make a `data:` URL");
   }
+
+  /** There is never one to revoke. */
+  static revokeObjectURL(): void {}
 
   get #parts(): UrlParts {
     if (this.#isStale) {

@@ -51,6 +51,12 @@ export function showMembers(type: { prototype: object }, names: string[]): void 
   Object.defineProperty(type.prototype, INSPECT, { value: show, writable: true, configurable: true });
 }
 
+/** Makes the members of a class's parent its own. That is where packages that wrap a class look for them. */
+export function includeParent({ prototype }: { prototype: object }): void {
+  const { constructor: _, ...members } = Object.getOwnPropertyDescriptors(Object.getPrototypeOf(prototype));
+  Object.setPrototypeOf(Object.defineProperties(prototype, members), Object.prototype);
+}
+
 /**
  * Makes a class an interface: it has a tag, its members are enumerable, and a method refuses fewer arguments than its
  * `length`. So an optional parameter needs a default, if only `undefined`.
@@ -59,10 +65,12 @@ export function defineInterface(named: Record<string, { prototype: object }>, sh
   // Bundling may rename a class, but not a key.
   const [[tag, type]] = Object.entries(named);
   Object.defineProperty(type, "name", { value: tag });
-  for (const [name, member] of Object.entries(Object.getOwnPropertyDescriptors(type.prototype))) {
-    if (name === "constructor") continue;
-    if (member.value?.length > 0) member.value = counting(member.value, tag);
-    Object.defineProperty(type.prototype, name, { ...member, enumerable: true });
+  for (const owner of [type, type.prototype]) {
+    for (const [name, member] of Object.entries(Object.getOwnPropertyDescriptors(owner))) {
+      if (owner === type ? !member.writable : name === "constructor") continue;
+      if (member.value?.length > 0) member.value = counting(member.value, tag);
+      Object.defineProperty(owner, name, { ...member, enumerable: true });
+    }
   }
   Object.defineProperty(type.prototype, Symbol.toStringTag, { value: tag, configurable: true });
   if (shown) showMembers(type, shown);

@@ -1,15 +1,23 @@
 //! URLs and queries, by the parser that the host's rules use too.
 
-use ::url::{Url, form_urlencoded, quirks};
+use ::url::{ParseError, Url, form_urlencoded, quirks};
 use rquickjs::{Ctx, Object, Result};
 
 /// Gives nothing for text that is no URL.
 pub fn parse(ctx: Ctx, text: String, base: Option<String>) -> Result<Option<Object>> {
     let url = match base {
-        Some(base) => Url::parse(&base).and_then(|base| base.join(&text)),
+        Some(base) => Url::parse(&base).and_then(|base| join(&base, &text)),
         None => Url::parse(&text),
     };
     url.ok().map(|url| parts(ctx, &url)).transpose()
+}
+
+/// `Url::join` refuses more than two slashes before a host. After a scheme, the parser takes any number.
+fn join(base: &Url, text: &str) -> std::result::Result<Url, ParseError> {
+    match base.join(text) {
+        Err(ParseError::EmptyHost) if text.starts_with(['/', '\\']) => Url::parse(&format!("{}:{text}", base.scheme())),
+        joined => joined,
+    }
 }
 
 /// Sets one part. As the standard has it, a value that does not fit changes nothing.

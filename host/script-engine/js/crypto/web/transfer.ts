@@ -24,7 +24,9 @@ function checkJwk(jwk: JsonWebKey, scheme: Scheme, extractable: boolean, usages:
   if (operations && new Set(operations).size < operations.length) refuse("key_ops");
   if (operations && usages.some((usage) => !operations.includes(usage))) refuse("key_ops");
   if (jwk.ext === false && extractable) refuse("ext");
-  if (alg && jwk.alg !== undefined && jwk.alg !== alg) fail("DataError", `the JWK is for ${jwk.alg}, not ${alg}`);
+  // EdDSA is the older name.
+  const given = jwk.alg === "EdDSA" ? "Ed25519" : jwk.alg;
+  if (alg && given !== undefined && given !== alg) fail("DataError", `the JWK is for ${jwk.alg}, not ${alg}`);
 }
 
 export function importKey(

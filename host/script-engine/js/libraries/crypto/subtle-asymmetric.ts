@@ -130,6 +130,6 @@ export const schemes: Record<string, Asymmetric> = {
   "RSA-OAEP": rsaOaep,
   ECDSA: ecdsa,
   ECDH: curveAgreeing(["namedCurve"]),
-  Ed25519: curveSigning([], []),
+  Ed25519: { ...curveSigning([], []), jwkAlgorithm: () => "Ed25519" },
   X25519: curveAgreeing([]),
 };

@@ -74,6 +74,9 @@ export class Blob {
 }
 defineInterface({ Blob }, ["size", "type"]);
 
+/** Some packages have blobs of their own, or subclasses that keep their bytes elsewhere. Only `stream` reads those. */
+export const holdsBytes = (blob: unknown): blob is Blob => blob instanceof Blob && blob.size === blobBytes(blob).length;
+
 export class File extends Blob {
   #name: string;
   #lastModified: number;

@@ -1,13 +1,16 @@
 /** `FormData`, and its form on the wire. */
 import { concat } from "../../bytes.ts";
-import { type Pair, Pairs, withOnly } from "../../pairs.ts";
+import { defineIteration, type Pair, withOnly } from "../../pairs.ts";
 import { defineInterface, INSPECT, toText } from "../idl.ts";
-import { Blob, blobBytes, File } from "./blob.ts";
+import { blobBytes, File, holdsBytes } from "./blob.ts";
 
 type Value = string | File;
 
 function toEntry(name: unknown, value: unknown, filename: unknown): Pair<Value> {
-  if (!(value instanceof Blob)) {
+  if (!holdsBytes(value)) {
+    if (["Blob", "File"].includes(Object(value)[Symbol.toStringTag])) {
+      throw new TypeError("FormData cannot read a package's own Blob; pass `new Blob([await blob.arrayBuffer()])`");
+    }
     if (filename !== undefined) throw new TypeError("a field of a FormData that has a file name must be a Blob");
     return [toText(name), toText(value)];
   }
@@ -16,11 +19,15 @@ function toEntry(name: unknown, value: unknown, filename: unknown): Pair<Value> 
   return [toText(name), new File([value], filename === undefined ? "blob" : filename, options)];
 }
 
-export class FormData extends Pairs<Value> {
+export class FormData {
+  declare [Symbol.iterator]: () => Iterator<Pair<Value>>;
   #pairs: Pair<Value>[] = [];
 
+  static {
+    defineIteration("FormData", FormData, (self) => self.#pairs);
+  }
+
   constructor(form: unknown = undefined) {
-    super();
     if (form !== undefined) throw new TypeError("FormData takes no argument; add fields with `append`");
   }
 
@@ -48,10 +55,6 @@ export class FormData extends Pairs<Value> {
 
   has(name: unknown): boolean {
     return this.getAll(name).length > 0;
-  }
-
-  *entries(): Generator<Pair<Value>> {
-    for (let index = 0; index < this.#pairs.length; index++) yield [...this.#pairs[index]];
   }
 
   [INSPECT](_depth: number, options: object): string {
