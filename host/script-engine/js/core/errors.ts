@@ -80,7 +80,11 @@ function summary(thrown: unknown, causes = 3): string {
 /** Why an execution failed. */
 export function failure(thrown: unknown): { message: string; permanent: boolean; data: string | undefined } {
   const { stack, permanent } = Object(thrown);
-  const places = [...new Set(framesOf(stack).map(show))].slice(0, PLACES);
+  const all = [...new Set(framesOf(stack).map(show))];
+  const places = all.slice(0, PLACES);
+  // However deep in a package it began, the user's own call is among them.
+  const own = all.find((place) => !place.includes("node_modules/"));
+  if (own && !places.includes(own)) places[PLACES - 1] = own;
   const where = places.length > 0 ? ` (at ${places.join(", called from ")})` : "";
   const message = (summary(thrown) + where).toWellFormed();
   return { message, permanent: permanent === true, data: failureData(thrown, host.toJson) };

@@ -37,7 +37,7 @@ pub enum Kind {
     Facade(Facade),
 }
 
-/// An ES module that exports the properties of something that is none.
+/// An ES module that exports the properties of what `require` gives for a unit.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Facade {
     pub of: Id,

@@ -93,7 +93,7 @@ impl Graph<'_, '_> {
         });
         let id = found.unwrap_or_else(|reason| {
             // The stack of a `require` tells more than its place.
-            let place = (by != By::Require).then(|| self.place(importer, specifier, false));
+            let place = (by != By::Require).then(|| self.place(importer, specifier, None));
             self.add(Unit { fault: Some(Fault::not_found(specifier, &reason, by, place)), ..Unit::default() })
         });
         match &self.units[id] {
@@ -103,18 +103,35 @@ impl Graph<'_, '_> {
                 let name = &self.units[importer].name;
                 let says_module =
                     || name.ends_with(".mjs") || name.ends_with(".mts") || source::scope_of(name).is_module;
-                let like_node = !matches!(kind, Kind::CommonJs) || says_module();
-                self.named(
-                    &format!("<{id} {like_node}>"),
-                    Kind::Facade(Facade { of: id, like_node, ..Facade::default() }),
-                )
+                self.facade(id, !matches!(kind, Kind::CommonJs) || says_module())
             }
         }
     }
 
+    fn facade(&mut self, of: Id, like_node: bool) -> Id {
+        self.named(&format!("<{of} {like_node}>"), Kind::Facade(Facade { of, like_node, ..Facade::default() }))
+    }
+
+    /// Gives the ES build of a CommonJS package the default export that the package has in Node.
+    fn with_default(&mut self, id: Id, specifier: &str) -> Id {
+        let Unit { name, kind, .. } = &self.units[id];
+        let lacks_it = matches!(kind, Kind::Module { awaits: false, .. })
+            && !specifier.starts_with('.')
+            && is_in_package(name)
+            && !self.notes[id].outline.exports.contains_key("default")
+            && !source::scope_of(name).is_module;
+        if lacks_it { self.facade(id, true) } else { id }
+    }
+
     fn target(&mut self, id: Id, request: usize) -> Id {
         self.notes[id].targets.get(&request).copied().unwrap_or_else(|| {
-            let target = self.resolve(id, &self.notes[id].outline.clone().requests[request], By::Statement);
+            let outline = self.notes[id].outline.clone();
+            let specifier = &outline.requests[request];
+            let mut target = self.resolve(id, specifier, By::Statement);
+            let mut taken = outline.imports.iter().chain(outline.exports.values().flatten());
+            if taken.any(|(from, name)| *from == request && name == "default") {
+                target = self.with_default(target, specifier);
+            }
             *self.notes[id].targets.entry(request).or_insert(target)
         })
     }
@@ -122,7 +139,7 @@ impl Graph<'_, '_> {
     /// Adds what a unit needs in order to run.
     fn include(&mut self, id: Id) {
         if let Kind::Facade(Facade { of, .. }) = self.units[id].kind {
-            return self.queue.push_back((of, None));
+            return self.queue.push_back((of, Some(NAMESPACE.into())));
         }
         let outline = self.notes[id].outline.clone();
         let passed_on: BTreeSet<_> = outline.exports.values().flatten().map(|(request, _)| *request).collect();
@@ -222,17 +239,24 @@ impl Graph<'_, '_> {
 
     fn missing_export(&self, id: Id, request: usize, name: &str, exporter: Id) -> Fault {
         let message = format!("SyntaxError: Could not find export '{name}' in module '{}'", self.units[exporter].name);
-        Fault { message, code: None, place: Some(self.place(id, &self.notes[id].outline.requests[request], true)) }
+        Fault {
+            message,
+            code: None,
+            place: Some(self.place(id, &self.notes[id].outline.requests[request], Some(name))),
+        }
     }
 
-    /// Where a unit names `specifier`, or where that statement starts.
-    fn place(&self, id: Id, specifier: &str, is_statement: bool) -> Place {
+    /// Where a unit names `specifier`, or where the statement starts that takes `name` from it.
+    fn place(&self, id: Id, specifier: &str, name: Option<&str>) -> Place {
         let text = &self.notes[id].text;
-        let quoted = ['"', '\'', '`'].iter().filter_map(|quote| text.find(&format!("{quote}{specifier}{quote}")));
-        let mut before = &text[..quoted.min().unwrap_or(0)];
-        if is_statement {
-            before = &before[..before.rfind("import ").max(before.rfind("export ")).unwrap_or(before.len())];
+        let quoted = ['"', '\'', '`'].map(|quote| format!("{quote}{specifier}{quote}"));
+        let ends: BTreeSet<_> = quoted.iter().flat_map(|it| text.match_indices(it)).map(|(at, _)| at).collect();
+        let mut at = ends.first().copied().unwrap_or(0);
+        if let Some(name) = name {
+            let start_of = |end: usize| text[..end].rfind("import ").max(text[..end].rfind("export ")).unwrap_or(end);
+            at = start_of(ends.into_iter().find(|end| text[start_of(*end)..*end].contains(name)).unwrap_or(at));
         }
+        let before = &text[..at];
         let (line, start) = before.split('\n').enumerate().last().unwrap_or_default();
         Place { file: self.units[id].name.clone(), line: line as u32 + 1, column: start.chars().count() as u32 + 1 }
     }

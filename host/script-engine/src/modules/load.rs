@@ -93,7 +93,11 @@ pub fn preload(ctx: &Ctx, id: Id) -> Result<Vec<Step>> {
     // In this order, loading a module does not recurse into its imports.
     for step in &steps {
         match kind_of(step.id) {
-            Kind::Facade(Facade { of, is_whole: true, .. }) if matches!(kind_of(of), Kind::CommonJs) => break,
+            Kind::Facade(Facade { of, is_whole: true, .. })
+                if matches!(kind_of(of), Kind::CommonJs | Kind::Module { .. }) =>
+            {
+                break;
+            }
             Kind::Module { .. } | Kind::Facade(_) if step.ends_stage => _ = module(ctx, step.id)?,
             _ => {}
         }
