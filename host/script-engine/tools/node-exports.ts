@@ -9,13 +9,20 @@ export const BUILTINS: string[] = (
   "util util/types v8 vm wasi worker_threads zlib"
 ).split(" ");
 
+/** Node has these since a later version. Packages test for them, and do without. */
+const LATER: string[] = (
+  "CloseEvent MessageEvent WebSocket enableCompileCache findPackageJSON flushCompileCache getCallSite getCallSites " +
+  "getCompileCacheDir getSourceMapsSupport getSystemErrorMessage glob globSync isInternalThread " +
+  "isMarkedAsUntransferable markAsUncloneable partialDeepStrictEqual setSourceMapsSupport stripTypeScriptTypes"
+).split(" ");
+
 /** A value's data, with `"()"` for each function. An instance of a class, or what encloses the value, is empty. */
 function outline(value: unknown, outer: unknown[]): unknown {
   if (typeof value === "function" && outer.length > 0) return "()";
   if (Object(value) !== value || Array.isArray(value)) return value;
   const isPlain = outer.length === 0 || [Object.prototype, null].includes(Object.getPrototypeOf(value));
   const entries = isPlain && !outer.includes(value) ? Object.entries(value as object) : [];
-  const published = entries.filter(([key]) => !key.startsWith("_"));
+  const published = entries.filter(([key]) => !key.startsWith("_") && !LATER.includes(key));
   return Object.fromEntries(published.map(([key, part]) => [key, outline(part, [...outer, value])]));
 }
 

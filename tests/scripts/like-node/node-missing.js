@@ -1,8 +1,10 @@
 // Unlike Node: what a script lacks can be imported, tested for and extended, and throws by name when it is used.
 import { execSync } from "node:child_process";
+import { EventEmitter } from "node:events";
 import { constants, readFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import http from "node:http";
+import https from "node:https";
 import { builtinModules } from "node:module";
 import path from "node:path";
 import { text } from "node:stream/consumers";
@@ -10,6 +12,7 @@ import { promisify } from "node:util";
 import zlib from "node:zlib";
 
 class KeepAlive extends http.Agent {}
+class Quiet extends http.Server {}
 
 async function attempt(work) {
   try {
@@ -28,7 +31,10 @@ export default async function () {
     data: [typeof readFileSync, constants.O_RDWR, http.STATUS_CODES[404]],
     file: await attempt(() => readFileSync("a")),
     promisedFile: await attempt(() => readFile("a")),
-    subclass: await attempt(() => new KeepAlive()),
+    subclass: await attempt(() => new Quiet()),
+    agent: [new KeepAlive({ keepAlive: true }).options.keepAlive, new https.Agent() instanceof EventEmitter],
+    request: await attempt(() => https.request({ agent: https.globalAgent })),
+    socket: await attempt(() => new WebSocket("ws://localhost")),
     wrapped: await attempt(promisify(execSync)),
     brotli: await attempt(() => zlib.brotliCompressSync("a")),
     windows: await attempt(() => path.win32.join("a")),

@@ -99,6 +99,7 @@ export default async function () {
       [url.domainToASCII("Bücher.example"), url.domainToUnicode("xn--bcher-kva.example"), url.URL === URL],
     ],
     environment: environment(),
+    ofLaterNodes: [typeof util.getCallSites, typeof assert.partialDeepStrictEqual],
     module: [createRequire(import.meta.url)("node:path") === path, isBuiltin("node:fs"), isBuiltin("tea")],
   };
 }

@@ -34,6 +34,7 @@ type Callable = (this: unknown, ...args: unknown[]) => unknown;
 interface Builtins {
   async_hooks: typeof import("node:async_hooks");
   events: typeof import("node:events");
+  http: typeof import("node:http");
   stream: typeof import("node:stream");
   string_decoder: typeof import("node:string_decoder");
   "timers/promises": typeof import("node:timers/promises");

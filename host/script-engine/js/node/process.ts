@@ -2,6 +2,7 @@
  * `process`. Packages are resolved as for a worker, so it must not pass for Node's: one that finds `versions.node`,
  * `release.name` or the tag `process` goes on to use `node:http` or `node:fs`, where it would otherwise use `fetch`.
  */
+import { nativeStack } from "../core/errors.ts";
 import { env } from "./env.ts";
 import { missing } from "./errors.ts";
 import { withLazy } from "./lazy.ts";
@@ -11,6 +12,14 @@ const EMITTER_METHODS =
   "addListener emit eventNames getMaxListeners listenerCount listeners off on once prependListener " +
   "prependOnceListener rawListeners removeAllListeners removeListener setMaxListeners";
 const MISSING = "abort binding chdir cpuUsage dlopen exit kill loadEnvFile memoryUsage resourceUsage";
+/** The Node whose modules these follow. Packages choose features by it. */
+const VERSION = "20.20.2";
+/** These need nothing that a script lacks, but fail or give no `Buffer` unless they find `versions.node`. */
+const CALLED_BY_NODE_PACKAGE = /^(?:.*\(<.*\n)*.*node_modules\/(?:exceljs|pino|xlsx)\//;
+
+const noVersions = {};
+const versions = (): object =>
+  CALLED_BY_NODE_PACKAGE.test(`${nativeStack(new Error())}`) ? { node: VERSION } : noVersions;
 
 /** Stands for `EventEmitter.prototype`, and loads it on first use. */
 const emitter: Record<string, Callable> = {};
@@ -50,9 +59,7 @@ export const process: object = {
   ...emitter,
   ...Object.fromEntries(MISSING.split(" ").map((name) => [name, missing(`process.${name}`)])),
   title: "wasmstep",
-  /** The Node whose modules these follow. Packages choose features by it. */
-  version: "v20.20.2",
-  versions: {},
+  version: `v${VERSION}`,
   release: { name: "wasmstep" },
   features: {},
   platform: "linux",
@@ -76,4 +83,4 @@ export const process: object = {
 };
 
 // Behind a getter, the variables are not listed by what walks the globals before the snapshot.
-withLazy(process, { env: () => env });
+withLazy(process, { env: () => env, versions });

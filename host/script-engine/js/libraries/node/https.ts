@@ -1,0 +1,3 @@
+const { Agent, globalAgent } = host.builtin("http");
+
+export default { Agent, globalAgent };
