@@ -85,7 +85,8 @@ export class NumberFormatter {
       else {
         const symbol = currencyDisplay === "narrowSymbol" ? (own.narrow ?? own.symbol) : own.symbol;
         this.#currency = (currencyDisplay !== "code" && symbol) || currency;
-        this.#pattern = own.pattern ?? (accounting ? numbers.accounting : numbers.currency);
+        // ICU keeps a currency's own separators with a pattern, which has no form for accounting.
+        this.#pattern = own.pattern ?? (accounting && !own.decimal ? numbers.accounting : numbers.currency);
       }
     } else if (unit === "percent" && unitDisplay !== "long" && !compactDisplay) this.#pattern = numbers.percent;
     else if (unit) {
