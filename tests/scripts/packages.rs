@@ -87,6 +87,31 @@ fn the_default_export_of_commonjs_depends_on_the_importer() {
 }
 
 #[test]
+fn the_es_build_of_a_commonjs_package_has_a_default_export() {
+    let step = "import p, { a } from 'p'; import * as all from 'p'; export default () => [p.a, p.b, a, all.b]";
+    let files = r#"
+        ~p/package.json { "module": "es.js", "sideEffects": false }
+        ~p/es.js export const a = 1; export * from "./b.js"
+        ~p/b.js export const b = 2"#;
+    assert_eq!(result(step, files), json!([1, 2, 1, 2]));
+}
+
+#[test]
+fn only_a_package_that_depends_on_it_sees_a_version_of_node() {
+    let step = "import a from 'xlsx'; import b from 'other'; export default () => [a, b, process.versions]";
+    let files = "~xlsx/index.js module.exports = process.versions\n~other/index.js module.exports = process.versions";
+    assert_eq!(result(step, files), json!([{ "node": "20.20.2" }, {}, {}]));
+}
+
+#[test]
+fn an_error_deep_in_a_package_names_the_users_call() {
+    let files =
+        "~p/index.js const a = () => null.a,¶b = () => a(),¶c = () => b(),¶d = () => c();¶exports.e = () => d()";
+    let message = run(&project("import p from 'p'; export default () => p.e()", files)).failed("step_failed");
+    assert_mentions(&message, &["(at ../node_modules/p/index.js:1:", "step.js:1:"]);
+}
+
+#[test]
 fn modules_run_in_the_order_of_the_standard() {
     let step =
         "import './log.js'; import './a.js'; import './waits.js'; import * as c from 'c'; export default () => log";
@@ -137,7 +162,7 @@ fn check_names_what_is_wrong_and_where() {
         ("import 'requires'", &["node_modules/requires/index.js:2:", "npm install absent"]),
         ("import 'closed/inner'", &["step.js:1:8", "\"./inner\"", "`exports`"]),
         ("import 'broken'", &["node_modules/broken/index.js:2:9", "SyntaxError"]),
-        ("\nimport { b } from 'cjs'", &["step.js:2:1", "'b'"]),
+        ("import 'cjs';\nimport { b } from 'cjs'", &["step.js:2:1", "'b'"]),
         ("import 'native'", &["addon.node", "only load JavaScript"]),
         ("import 'deep'", &["deep/package.json"]),
         ("import '/etc/hostname'", &["a relative path"]),

@@ -17,7 +17,8 @@ const MAX_NAME: usize = 512;
 /// These lead a package to its build on `fetch` and Web Crypto, and away from sockets and the disk.
 const CONDITIONS: [&str; 3] = ["workerd", "worker", "browser"];
 /// Packages whose browser build needs a page, or does less, while the other needs nothing that a script lacks.
-const BETTER_WITHOUT_BROWSER: [&str; 5] = ["@aws-sdk/xml-builder", "iconv-lite", "joi", "qrcode", "turndown"];
+const BETTER_WITHOUT_BROWSER: [&str; 9] =
+    ["@aws-sdk/xml-builder", "@azure/core-xml", "exceljs", "iconv-lite", "joi", "pino", "qrcode", "turndown", "yaml"];
 const NOT_SCRIPTS: [&str; 3] = [".node", ".wasm", ".css"];
 
 /// The imports of all the scripts of one load.
