@@ -13,6 +13,7 @@ use crate::format::Fact;
 use crate::model::key::StepKey;
 use crate::run::{Command, Machine, Task};
 use crate::sandbox::report::{Report, Reporter};
+use crate::workflow::plan::Step;
 
 pub(super) struct Tasks {
     reports: Arc<dyn Fn(Report) + Send + Sync>,
@@ -43,15 +44,17 @@ impl Tasks {
     }
 
     /// Starts what is queued, once all that was told to stop has: an undo must not overlap what it cleans up after.
-    pub(super) fn launch(&mut self, machine: &Machine, executor: &Arc<Executor>) {
+    /// Says whether any of it may send a request.
+    pub(super) fn launch(&mut self, machine: &Machine, executor: &Arc<Executor>) -> bool {
         if self.running.len() > self.wanted.len() {
-            return;
+            return false;
         }
-        let most = executor.environment.effects.max_tasks();
+        let (most, mut may_send) = (executor.environment.effects.max_tasks(), false);
         while self.running.len() < most
             && let Some(step) = self.queued.pop_front()
         {
             let Some(task) = machine.task(&step).filter(|_| !self.wanted.contains_key(&step)) else { continue };
+            may_send |= matches!(&task, Task::Execute { node, .. } if executor.plan.node(*node).step().is_some_and(Step::has_rules));
             // A lone step runs on the driver's own task, which saves a hand-over for each of a plain chain.
             // So do expressions: they are quick, and the waits of members and elements then open in their order.
             let is_alone = self.running.is_empty() && self.queued.is_empty();
@@ -66,6 +69,7 @@ impl Tasks {
                 spawned.map(|joined| (step, joined.map_or_else(|_| Some(Err(super::stopped())), Result::ok))).boxed()
             });
         }
+        may_send
     }
 
     /// Waits for a task to end, and returns its outcome if it was still wanted. Never ends while there is none.

@@ -175,6 +175,10 @@ pub(crate) struct Step {
 }
 
 impl Step {
+    pub(crate) fn has_rules(&self) -> bool {
+        !self.allow.http.is_empty()
+    }
+
     /// Whether running it twice could do something twice, beyond reading and asking a model.
     pub(crate) fn may_change_anything(&self) -> bool {
         let Allow { http, tenant_http, files, .. } = &*self.allow;

@@ -162,8 +162,10 @@ impl Driver {
         self.batch.replies.extend(self.callers.extract_if(.., is_served).map(|caller| (caller, None)));
 
         let is_held_back = self.batch.holds_tasks || self.landing.holds_tasks || self.quarantine.is_some();
-        if self.halt.is_none() && !is_held_back && self.journal.unwritten_bytes() < MAX_AHEAD {
-            self.tasks.launch(&self.journal.machine, &executor);
+        let may_launch = self.halt.is_none() && !is_held_back && self.journal.unwritten_bytes() < MAX_AHEAD;
+        // A request waits for a sync, which can be under way while its step gets ready.
+        if may_launch && self.tasks.launch(&self.journal.machine, &executor) {
+            self.batch.write_by = self.batch.write_by.map(|_| now);
         }
         self.leave_if_queued(now);
         if self.halt.is_some_and(|halt| halt <= now) {
