@@ -42,6 +42,7 @@ pub fn start() -> std::result::Result<(), String> {
         let core = host::functions(&ctx).and_then(|host| snapshot::library(ctx.clone(), "core".into(), host.into()));
         core.catch(&ctx).map(|core| Persistent::save(&ctx, core)).map_err(|error| error.to_string())
     })?;
+    context.with(|ctx| nursery::keep_arenas(&ctx));
     ENGINE.with(|engine| engine.set(Engine { context, core })).map_err(|_| "started twice")?;
     collect();
     Ok(())
@@ -51,7 +52,7 @@ pub fn start() -> std::result::Result<(), String> {
 pub fn collect() {
     let runtime = ENGINE.with(|engine| engine.get().expect("not started").context.runtime().clone());
     runtime.run_gc();
-    nursery::forget_gaps();
+    nursery::reopen();
     let live = runtime.memory_usage().malloc_size as usize;
     runtime.set_gc_threshold(live + FIRST_COLLECTION.max(live / 2));
 }

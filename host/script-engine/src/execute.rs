@@ -6,7 +6,7 @@ use rquickjs::{Ctx, Error, Exception, Object, Result, Value};
 
 use crate::exports::wasmstep::step::step::Failure;
 use crate::wasmstep::step::ctx as step;
-use crate::{engine, host, json, nursery, program};
+use crate::{engine, host, json, program};
 
 thread_local! {
     static REFUSAL: Cell<Option<String>> = const { Cell::new(None) };
@@ -57,7 +57,6 @@ type Thrown = (Failure, Option<String>);
 /// Runs what the image left of the top level, and then does `work`.
 fn run(work: impl FnOnce(&Ctx) -> Result<String>) -> std::result::Result<String, Thrown> {
     host::open();
-    nursery::release_reserve();
     engine::with(|ctx| {
         let outcome = || {
             while program::advance(ctx)? {}

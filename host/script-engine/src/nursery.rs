@@ -8,12 +8,15 @@ use std::cell::Cell;
 use std::ops::Range;
 use std::ptr;
 
+use rquickjs::{Ctx, qjs};
+
 const SIZE: usize = 1 << 20;
-/// What an image leaves for executions.
-const RESERVE: usize = 128 << 10;
+/// How many blocks a top level, and then an execution, gets. For one that needs more, QuickJS's arenas are quicker.
+const QUOTA: usize = 2048;
 /// The region begins with this much for hot blocks.
 const HOT_SIZE: usize = 64 << 10;
 const MAX_BLOCK: usize = 1024;
+const MAX_IN_ARENA: qjs::size_t = 512;
 pub const ALIGN: usize = 8;
 /// Before each block is its size in units of [`ALIGN`], with the header, as one byte, and then its ordinal in three.
 const HEADER: usize = size_of::<usize>();
@@ -25,7 +28,7 @@ static mut REGION: Region = Region([0; SIZE]);
 
 // See nursery.h.
 unsafe extern "C" {
-    static mut nursery_is_full: bool;
+    static mut nursery_quota: usize;
 }
 
 thread_local! {
@@ -34,7 +37,6 @@ thread_local! {
     /// While the engine starts: for each block that it will ask for, whether that is hot.
     static PLAN: Cell<Option<&'static [u8]>> = const { Cell::new(None) };
     static ORDINAL: Cell<usize> = const { Cell::new(0) };
-    static LIMIT: Cell<usize> = const { Cell::new(SIZE - RESERVE) };
     /// For each size, the block that was freed last, which points to the one before.
     static FREED: [Cell<*mut u8>; MAX_BLOCK / ALIGN + 1] = const { [const { Cell::new(ptr::null_mut()) }; _] };
 }
@@ -44,19 +46,25 @@ fn start() -> *mut u8 {
     unsafe { &raw mut REGION.0 }.cast()
 }
 
-fn set_full(is_full: bool) {
-    // SAFETY: there is one thread.
-    unsafe { nursery_is_full = is_full };
+fn quota() -> &'static Cell<usize> {
+    // SAFETY: there is one thread, and a `Cell` is laid out as its content.
+    unsafe { &*(&raw mut nursery_quota).cast() }
 }
 
-/// Gives up the gaps among the blocks so far, as filling them would write to all their pages.
-pub fn forget_gaps() {
+/// QuickJS frees an arena with its last block, so a loop would make one in each round. This keeps one of each size.
+pub fn keep_arenas(ctx: &Ctx) {
+    let left = quota().replace(0);
+    for size in (8..MAX_IN_ARENA).step_by(8) {
+        // SAFETY: the context is live. The block is never freed.
+        unsafe { qjs::js_malloc(ctx.as_raw().as_ptr(), size) };
+    }
+    quota().set(left);
+}
+
+/// The last thing before an image. It gives up the gaps among the blocks, as filling them would write to all their pages.
+pub fn reopen() {
     FREED.with(|lists| lists.iter().for_each(|list| list.set(ptr::null_mut())));
-}
-
-pub fn release_reserve() {
-    LIMIT.set(SIZE);
-    set_full(false);
+    quota().set(QUOTA);
 }
 
 pub fn holds(block: *mut u8) -> bool {
@@ -66,6 +74,7 @@ pub fn holds(block: *mut u8) -> bool {
 /// Has `work` lay its blocks out by what [`plan`] gave after the same work in another instance.
 pub fn following<T>(plan: &'static [u8], work: impl FnOnce() -> T) -> T {
     PLAN.set(Some(plan));
+    quota().set(usize::MAX);
     let result = work();
     PLAN.set(None);
     result
@@ -91,22 +100,20 @@ fn whole_size(header: usize) -> usize {
 
 #[inline]
 pub fn allocate(size: usize) -> Option<*mut u8> {
-    if size > MAX_BLOCK - HEADER {
+    if quota().get() == 0 || size > MAX_BLOCK - HEADER {
         return None;
     }
+    quota().update(|left| left - 1);
     let units = (size + HEADER).div_ceil(ALIGN);
     let (ordinal, is_hot) = PLAN.get().map_or((0, false), |plan| {
         ORDINAL.set(ORDINAL.get() + 1);
         (ORDINAL.get(), plan.get(ORDINAL.get()) == Some(&1))
     });
     let hot = if is_hot { HOT_USED.with(|used| extend(used, HOT_SIZE, units)) } else { None };
-    let block = hot.or_else(|| reuse(units)).or_else(|| USED.with(|used| extend(used, LIMIT.get(), units)));
-    match block {
-        // SAFETY: each block has room for its header before it.
-        Some(block) => unsafe { block.sub(HEADER).cast::<usize>().write(ordinal << 8 | units) },
-        None => set_full(true),
-    }
-    block
+    let block = hot.or_else(|| reuse(units)).or_else(|| USED.with(|used| extend(used, SIZE, units)))?;
+    // SAFETY: each block has room for its header before it.
+    unsafe { block.sub(HEADER).cast::<usize>().write(ordinal << 8 | units) };
+    Some(block)
 }
 
 fn reuse(units: usize) -> Option<*mut u8> {
