@@ -149,7 +149,7 @@ fn a_secret_that_comes_byte_by_byte_is_blanked() {
 #[test]
 fn a_reply_that_breaks_off_fails_its_reader_and_the_upload_that_it_feeds() {
     let (server, project) = (Server::start(), Project::new());
-    let body = "return put('/count', (await fetch(site + '/broken')).body).catch((error) => error.cause.message)";
+    let body = "return put('/count', (await fetch(site + '/broken')).body).catch((error) => error.cause.cause.message)";
     let message = result(&project, server.script(json!([server.url]), body));
     assert!(message.as_str().unwrap().contains("/broken: no whole reply came"), "{message}");
     assert_eq!(server.uploads(), [None]);

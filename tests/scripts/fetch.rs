@@ -120,6 +120,17 @@ fn a_request_that_is_not_allowed_says_so() {
 }
 
 #[test]
+fn a_failure_of_the_network_has_nodes_words() {
+    let closed = format!("http://{}", std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap());
+    let body = format!(
+        "await fetch('{closed}/a').catch((error) => {{ console.log(error.message + '|' + error.cause.code); throw error }})"
+    );
+    let ran = Project::new().run(json!([{ "id": "step", "js": body, "allow": { "http": [closed] } }]), json!({}));
+    assert_mentions(&ran.failed("step_failed"), &["TypeError: fetch failed, caused by: GET", "/a: could not connect"]);
+    assert_mentions(&ran.stderr, &["fetch failed|ECONNREFUSED"]);
+}
+
+#[test]
 fn a_reply_is_as_in_node() {
     let body = "const reply = await fetch(A + '/a/../missing#part'), head = await fetch(A + '/describe', { method: 'HEAD' });
         const change = async () => reply.headers.set('a', 'b');

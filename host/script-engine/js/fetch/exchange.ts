@@ -9,13 +9,21 @@ const MAX_DISCARDED = 64 << 10;
 
 let lastId = 0;
 
+interface Details {
+  cause?: unknown;
+  /** Node's name for a failure of the network. */
+  code?: string;
+}
+
 /** Words a `fetch`'s failure. The error was made while the caller was still on the stack. */
-export function failed(error: TypeError, request: RequestState, reason: string, cause?: unknown): TypeError {
+export function failed(error: TypeError, request: RequestState, reason: string, details: Details = {}): TypeError {
   // The query may hold a secret.
   const { protocol, host: site, pathname } = parseUrl(request.url);
-  const target = site ? `${protocol}//${site}${pathname}` : protocol;
+  const why = `${request.method} ${site ? `${protocol}//${site}${pathname}` : protocol}: ${reason}`;
+  const { code, cause = code && Object.assign(new Error(why), { code }) } = details;
   const property = (value: unknown): PropertyDescriptor => ({ value, writable: true, configurable: true });
-  Object.defineProperty(error, "message", property(`fetch failed: ${request.method} ${target}: ${reason}`));
+  // Packages that try again know the network's failures by Node's very words.
+  Object.defineProperty(error, "message", property(code ? "fetch failed" : `fetch failed: ${why}`));
   return cause === undefined ? error : Object.defineProperty(error, "cause", property(cause));
 }
 
@@ -83,12 +91,12 @@ export class Exchange implements WireRequest {
         this.deliver(event[2], event[2] === undefined);
         break;
       case 2:
-        this.fail(event[2], event[3] && Object.assign(new Error(event[3]), { code: event[3] }));
+        this.fail(event[2], { code: event[3] });
         break;
       case 3:
         this.upload?.next().then(
           (chunk) => this.write(chunk),
-          (error) => this.fail("its body could not be read", error),
+          (cause) => this.fail("its body could not be read", { cause }),
         );
         break;
       case 4:
@@ -122,10 +130,10 @@ export class Exchange implements WireRequest {
     if (this.hasEnded) this.leaveSignal?.();
   }
 
-  private fail(reason: string, cause: unknown): void {
+  private fail(reason: string, details: Details): void {
     if (this.failure) return;
     try {
-      this.stop(failed(this.error, this.request, reason, cause));
+      this.stop(failed(this.error, this.request, reason, details));
     } catch (invalidUrl) {
       this.stop(invalidUrl);
     }
