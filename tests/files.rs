@@ -67,5 +67,5 @@ async fn a_bundle_carries_imports_and_reaches_nothing_else() {
     let mut bundle = serde_json::to_value(workflow.source().unwrap()).unwrap();
     assert_eq!(host.load(serde_json::from_value(bundle.clone()).unwrap()).await.unwrap().version(), workflow.version());
     bundle["files"].as_object_mut().unwrap().remove("k.js").unwrap();
-    assert!(refusal(serde_json::from_value(bundle).unwrap()).await.contains("not among the files"));
+    assert!(refusal(serde_json::from_value(bundle).unwrap()).await.contains("there is no file `k.js`"));
 }

@@ -35,7 +35,7 @@ fn each_example_reaches_its_result() {
     for (name, result, asked) in [
         ("user-report", json!({ "email": "user7@example.com", "orders": 9, "cents": 46_800 }), None),
         ("draft-and-tighten", json!({ "text": "We are glad to announce our new search, which is ready today." }), None),
-        ("support-agent", json!("I have refunded 2200 cents."), Some(json!(r#"{"cents":2200,"order":17}"#))),
+        ("support-agent", json!("I have refunded 2200 cents."), Some(json!(r#"{"order":17,"cents":2200}"#))),
         ("paged-import", json!({ "pages": 5, "orders": 95, "cents": 503_500 }), None),
     ] {
         let [workflow, input] =

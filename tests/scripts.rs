@@ -155,7 +155,7 @@ fn whatever_is_thrown_makes_a_readable_failure() {
         ("(async () => { throw new Error('never awaited') })(); return 1", "never awaited"),
         ("setTimeout(() => { throw new Error('in a timer') }); await new Promise(() => {})", "in a timer"),
         ("await new Promise(() => {})", "nothing is left to settle"),
-        ("require('fs')", "without Node's globals"),
+        ("require('fs')", "so use `import`"),
     ];
     for (body, expected) in cases {
         assert_mentions(&run_body(body).failed("step_failed"), &[expected]);

@@ -159,10 +159,10 @@ fn a_reply_that_breaks_off_fails_its_reader_and_the_upload_that_it_feeds() {
 #[test]
 fn an_upload_that_its_step_leaves_does_not_look_finished() {
     let server = Server::start();
-    let host = Project::new();
-    let host = host.serve(&[]);
+    let project = Project::new();
     let step = server.relay(json!([server.url]), json!({ "from": "/kib/20000", "to": "/count", "most": 10 << 20 }));
-    host.deploy(json!({ "id": "flow", "steps": [step] }));
+    project.write("flow.json", json!({ "id": "flow", "steps": [step] }).to_string());
+    let host = project.serve(&["flow.json"]);
     assert_eq!(host.run("flow", json!({}))["status"], "success");
     assert_eq!(server.uploads(), [None]);
 }

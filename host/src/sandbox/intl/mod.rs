@@ -8,8 +8,8 @@ mod zone;
 
 use wasmtime::component::{HasSelf, Linker};
 
+use self::wasmstep::intl::locales::{self, Granularity, Offset, Sensitivity, TagForm};
 use super::guest::Guest;
-use wasmstep::intl::locales::{self, Granularity, Offset, Sensitivity, TagForm};
 
 wasmtime::component::bindgen!({ path: "wit/intl.wit", additional_derives: [Hash] });
 
