@@ -16,7 +16,11 @@ use crate::support::{Project, eventually};
 
 /// A server whose steps' requests say that they are from `host-NAME`.
 fn serve(project: &Project, database: &str, name: &str) -> Server {
-    let mut command = project.command(&["serve", "--db", database]);
+    serve_with(project, database, name, &[])
+}
+
+fn serve_with(project: &Project, database: &str, name: &str, options: &[&str]) -> Server {
+    let mut command = project.command(&[&["serve", "--db", database], options].concat());
     Server::start(command.env("WASMSTEP_TOKEN", TOKEN).env("WASMSTEP_SECRET_HOST", format!("host-{name}")))
 }
 
@@ -90,18 +94,17 @@ fn racing_starts_execute_once_and_a_rate_holds_across_hosts() {
 #[ignore = "needs Postgres"]
 fn a_busy_host_leaves_runs_to_an_idle_one() {
     let (database, project, site) = (Database::new(), Project::new(), Site::ok());
-    let [idle, busy] = ["idle", "busy"].map(|name| serve(&project, &database.url, name));
-    busy.deploy(json!({ "id": "spin", "steps": [{ "id": "s", "limits": { "time": "10m" }, "js": "for (;;);" }] }));
-    busy.deploy(json!({ "id": "flow", "steps": [call("send", &site, "", json!({}))] }));
-    // A run whose caller waits stays where it is started.
-    let spin = || busy.post("/v1/workflows/spin/runs?wait=2s", "{}").json(202);
-    scope(|scope| (0..=std::thread::available_parallelism().unwrap().get()).for_each(|_| drop(scope.spawn(spin))));
+    let _idle = serve(&project, &database.url, "idle");
+    let busy = serve_with(&project, &database.url, "busy", &["--max-sandboxes", "2"]);
+    let keep_sandbox = "if (ctx.input.stays) await new Promise((resolve) => setTimeout(resolve, 500_000))";
+    busy.deploy(json!({ "id": "flow", "steps": [call("send", &site, keep_sandbox, json!({}))] }));
+    let start = |stays| busy.post("/v1/workflows/flow/runs", json!({ "input": { "stays": stays } })).json(202);
+    for stays in [true, true] {
+        start(stays);
+    }
+    // Only those that are far back in the line become rows.
     eventually("the idle host to take a run", || {
-        let run = busy.post("/v1/workflows/flow/runs", "{}").json(202);
-        eventually("the run to end", || {
-            let reply = idle.get(&format!("/v1/runs/{}", run["runId"].as_str().unwrap()));
-            (reply.status == 200).then(|| assert_eq!(reply.json(200)["status"], "success"))
-        });
+        start(false);
         senders(&site).contains("host-idle").then_some(())
     });
 }

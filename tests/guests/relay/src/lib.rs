@@ -6,7 +6,9 @@ use std::io::{self, Read, Write};
 use exports::wasmstep::step::step::{Failure, Guest};
 use serde_json::Value;
 use wasip2::http::outgoing_handler;
-use wasip2::http::types::{Fields, FutureIncomingResponse, IncomingBody, Method, OutgoingBody, OutgoingRequest, Scheme};
+use wasip2::http::types::{
+    Fields, FutureIncomingResponse, IncomingBody, Method, OutgoingBody, OutgoingRequest, Scheme,
+};
 
 wit_bindgen::generate!({ path: "../../../wit", world: "plugin" });
 
