@@ -91,7 +91,8 @@ pub(super) fn events(plan: &Plan, run: &Run, History { events, steps, .. }: &His
             EventKind::StepEnd { status, .. } | EventKind::CompositionExit { status, .. } => {
                 let step = steps.iter().find(|step| &*step.key == path).unwrap();
                 assert_eq!((step.status, step.ended), (status, event.seq), "the record of {path} is not of its end");
-                let is_final = steps.iter().any(|step| step.is_final && step.key.is_within(path));
+                let mut results = steps.iter().filter(|step| step.status == Status::Success);
+                let is_final = results.any(|step| step.is_final && step.key.is_within(path));
                 assert!(open.remove(path), "{path} ended, but was not under way");
                 to_undo.extend(
                     (status == Status::Success && !is_final && !plan.node(node_id(path)).undo.is_empty())

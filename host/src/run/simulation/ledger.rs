@@ -95,8 +95,9 @@ impl Ledger {
 
     /// Whoever names a step lets it, and all that began after it, happen again.
     pub(super) fn release(&mut self, named: &StoredStep, steps: &[StoredStep]) {
-        self.standing.retain(|key, _| !key.is_within(&named.key));
-        steps.iter().filter(|step| step.began > named.ended).for_each(|step| _ = self.standing.remove(&step.key));
+        for node in steps.iter().filter(|step| step.began > named.ended).chain([named]) {
+            self.standing.retain(|key, _| !key.is_within(&node.key));
+        }
     }
 
     pub(super) fn forget_keys(&mut self) {
