@@ -283,7 +283,6 @@ impl Machine {
         }
 
         let parent = self.frame_mut(owner);
-        parent.is_final |= frame.is_final;
         let cursor = parent.cursors.get_mut(index).expect("the cursor is under way");
         cursor.position += 1;
         let next = cursor.list.of(plan.node(parent.node)).get(cursor.position as usize).map(|next| plan.node(*next));

@@ -81,7 +81,10 @@ impl Machine {
                 return true;
             }
         };
-        self.frame_mut(path).is_final = prior.is_final;
+        // Each node around it holds it too, even if one between them fails.
+        for node in path.lineage().filter(|_| prior.is_final && prior.result.is_ok()) {
+            self.state.frames.get_mut(node).into_iter().for_each(|frame| frame.is_final = true);
+        }
         let hands_answer_on = prior.answered.as_ref().is_some_and(|answered| answered.is_result);
         self.amend_record(path, |record| {
             (record.is_reused, record.is_effect, record.is_final) = (true, prior.is_effect, prior.is_final);

@@ -51,6 +51,14 @@ fn no_disturbance_changes_what_a_run_does_and_no_retry_repeats_an_effect() {
     }
 }
 
+#[test]
+fn rare_cases_hold_too() {
+    // A result of a run that succeeded, inside a node that fails; and effects that a reused failure cuts short.
+    for seed in [6778, 24_141, 33_967, 325_910] {
+        case(seed);
+    }
+}
+
 /// Gives how each of its disturbed runs ended.
 fn case(seed: u64) -> Vec<String> {
     let mut random = SmallRng::seed_from_u64(seed);
