@@ -166,7 +166,8 @@ fn a_server_waits_for_a_database_that_is_late_but_not_for_one_that_refuses_it() 
         postgres.start();
         let server = server.join().unwrap();
         reply.refused(503, "store_failed");
-        assert_eq!(server.get("/healthz").status, 200);
+        // The connection of the early reply is being closed.
+        assert_eq!(eventually("a reply", || try_send(server.request("GET", "/healthz")).ok()).status, 200);
     });
 }
 
