@@ -58,6 +58,25 @@ fn a_backlog_survives_a_kill_and_each_run_is_taken_from_it() {
 }
 
 #[test]
+fn a_run_with_large_values_ends_on_a_host_that_is_always_short_of_memory() {
+    let project = Project::new();
+    let copy = json!({ "id": "copy", "js": "return { text: ctx.input.text + '!' }" });
+    let last = json!({ "id": "last", "js": "return ctx.getStepResult('copy').text.length" });
+    project.write(
+        "flow.json",
+        json!({ "id": "flow", "steps": [copy, { "id": "ask", "wait": { "timeout": "2s", "default": {} } }, last] })
+            .to_string(),
+    );
+    let text = Vec::from_iter((0..40_000).map(|number| number.to_string())).concat();
+    project.write("input.json", json!({ "text": text }).to_string());
+    project.cli(&["run", "flow.json", "--id", "r", "--input", "@input.json"]).json(SUSPENDED);
+
+    let server = project.serve(&["--max-memory", "12MiB"]);
+    let result = eventually("the run to end", || server.get("/v1/runs/r?steps=false").json(200)["result"].as_u64());
+    assert_eq!(result, text.len() as u64 + 1);
+}
+
+#[test]
 fn the_wait_for_a_sandbox_is_not_a_steps_time() {
     let project = Project::new();
     let server = project.serve(&["--max-sandboxes", "1"]);

@@ -137,10 +137,15 @@ impl Admission {
         self.memory.limit()
     }
 
+    /// Whether it has nothing to do, beside the work of whoever asks.
+    pub(crate) fn is_idle(&self) -> bool {
+        self.applicants.load(Relaxed) <= 1
+    }
+
     /// Counts work with so many bytes of data in, or refuses it. On a host that has nothing else to do no wait would
     /// free any memory, so there it goes ahead.
     pub(crate) fn check_memory(&self, bytes: usize) -> Result<()> {
-        self.memory.try_take(bytes as u64, self.applicants.load(Relaxed) <= 1).then_some(()).ok_or_else(|| {
+        self.memory.try_take(bytes as u64, self.is_idle()).then_some(()).ok_or_else(|| {
             let limit = bytesize::ByteSize(self.memory.limit()).display().iec();
             ErrorCode::Overloaded.because(format!("the host is near its {limit} of memory; try again shortly"))
         })

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::RwLock;
 
-use super::runs::RunChunks;
+use super::runs::{RunChunks, WhenShort};
 use super::tenancy::Tenancy;
 use super::{Engine, Native};
 use crate::admission::{Applicant, Flow};
@@ -62,7 +62,7 @@ impl Engine {
     /// An executor for work that belongs to no run.
     pub(crate) fn executor(&self, plan: &Arc<Plan>) -> Executor {
         let applicant = Applicant::new(&self.admission, Flow { tenant: None, workflow: plan.id().clone() });
-        Executor::new(&self.environment, plan, &applicant, self.runs.chunks(&Arc::default(), false))
+        Executor::new(&self.environment, plan, &applicant, self.runs.chunks(&Arc::default(), WhenShort::GoAhead))
     }
 }
 

@@ -202,7 +202,14 @@ impl Executor {
                     ExprRoot::Output => operands.output,
                     ExprRoot::InputData => Some(context.input_data),
                     ExprRoot::ResumeData => context.resume_data,
-                    ExprRoot::Result(id) => load_any(context.result(id), &*self.chunks).await?,
+                    ExprRoot::Result(id) => {
+                        let result = context.result(id);
+                        let _permit = match result.is_some_and(|result| result.whole().is_none()) {
+                            true => Some(Box::pin(self.applicant.admit(Needs::default())).await),
+                            false => None,
+                        };
+                        load_any(result, &*self.chunks).await?
+                    }
                 };
                 keys.try_fold(root.unwrap_or_else(Json::null), |value, key| match value.kind() {
                     JsonKind::Null => {

@@ -52,8 +52,17 @@ pub(super) enum Purpose {
 pub(crate) struct RunChunks {
     runs: Arc<Runs>,
     run: Arc<str>,
-    /// Whether it is for work that can as well stay a row while memory is short.
-    can_wait: bool,
+    when_short: WhenShort,
+}
+
+/// What becomes of the read of a large value while memory is short.
+#[derive(Clone, Copy)]
+pub(super) enum WhenShort {
+    /// For work that can as well stay a row.
+    Refuse,
+    Wait,
+    /// For work that admission has let in. All else may be waiting for it to end.
+    GoAhead,
 }
 
 impl Runs {
@@ -62,8 +71,8 @@ impl Runs {
         Arc::new(Self { store, admission, plans, cached, readers: Locks::default() })
     }
 
-    pub(super) fn chunks(self: &Arc<Self>, run: &Arc<str>, can_wait: bool) -> RunChunks {
-        RunChunks { runs: self.clone(), run: run.clone(), can_wait }
+    pub(super) fn chunks(self: &Arc<Self>, run: &Arc<str>, when_short: WhenShort) -> RunChunks {
+        RunChunks { runs: self.clone(), run: run.clone(), when_short }
     }
 
     pub(super) fn take_cached(&self, run: &str, purpose: Purpose) -> Option<(u64, Journal)> {
@@ -135,10 +144,10 @@ impl Chunks for RunChunks {
     async fn join(&self, value: &Chunked) -> Result<Json> {
         let began = Instant::now();
         while let Err(refusal) = self.runs.admission.check_memory(value.bytes as usize) {
-            match began.elapsed() < MEMORY_PATIENCE {
-                _ if self.can_wait => return Err(refusal),
-                true => sleep(POLL).await,
-                false => break,
+            match self.when_short {
+                WhenShort::Refuse => return Err(refusal),
+                WhenShort::Wait if began.elapsed() < MEMORY_PATIENCE => sleep(POLL).await,
+                _ => break,
             }
         }
         let names: IndexSet<_> = value.names.iter().copied().collect();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tokio::sync::OwnedMutexGuard;
 
-use super::runs::{Purpose, RunChunks, Runs, unreadable};
+use super::runs::{Purpose, RunChunks, Runs, WhenShort, unreadable};
 use crate::format::{Document, Encoder, History, PAGE, Series, StoredStep};
 use crate::model::value::load_any;
 use crate::run::{Journal, Machine};
@@ -25,7 +25,7 @@ pub(crate) struct View {
 impl Runs {
     pub(super) async fn view(self: &Arc<Self>, run: &Arc<str>) -> Result<View> {
         let _turn = self.readers.lock(run.clone()).await;
-        let (known, chunks) = (self.take_cached(run, Purpose::Reading), self.chunks(run, false));
+        let (known, chunks) = (self.take_cached(run, Purpose::Reading), self.chunks(run, WhenShort::Wait));
         let mut stored = self.read(run, known.as_ref().map_or(0, |(_, known)| known.length)).await?;
         let journal = Some(self.load(&mut stored, known, &chunks).await?);
         Ok(View { runs: self.clone(), row: stored.row, chunks, journal, _turn })

@@ -100,6 +100,12 @@ pub(crate) fn private_memory() -> Option<u64> {
     Some(pages.next()??.saturating_sub(pages.next()??) * rustix::param::page_size() as u64)
 }
 
+/// Has the command's allocator give its free memory back to the system.
+pub(crate) fn trim_heap() {
+    #[cfg(feature = "cli")]
+    mimalloc::collect(true);
+}
+
 /// The machine's memory, or less where this process's cgroup or one above it says so.
 pub(crate) fn allowed_memory() -> u64 {
     // SAFETY: the call takes no pointer.

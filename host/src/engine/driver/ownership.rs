@@ -11,7 +11,7 @@ use super::Driver;
 use super::schedule::{Leaving, Schedule};
 use crate::admission::Pickup;
 use crate::engine::request::{Caller, Message, Reply, Request};
-use crate::engine::runs::{Purpose, no_such_run};
+use crate::engine::runs::{Purpose, WhenShort, no_such_run};
 use crate::engine::sweeper::HORIZON;
 use crate::engine::{Engine, stopped};
 use crate::run::{Journal, Machine};
@@ -37,7 +37,12 @@ pub(in crate::engine) async fn drive(
     let journal = match (claim, &request) {
         (Ok(Claim::Busy), _) => Ok(None),
         (Ok(Claim::Held(mut stored)), _) => {
-            let chunks = engine.runs.chunks(&run, pickup.is_some());
+            let when_short = match pickup {
+                Some(_) if engine.admission.is_idle() => WhenShort::GoAhead,
+                Some(_) => WhenShort::Refuse,
+                None => WhenShort::Wait,
+            };
+            let chunks = engine.runs.chunks(&run, when_short);
             let journal = Box::pin(engine.runs.load(&mut stored, known, &chunks)).await;
             row = Some(stored.row);
             journal.map(Some)

@@ -9,6 +9,7 @@ use super::ownership::is_due;
 use crate::engine::executor::Executor;
 use crate::engine::forward::ForwardedRequest;
 use crate::engine::request::{Amendment, Caller, NewRun, Reply, Request};
+use crate::engine::runs::WhenShort;
 use crate::format::Fact;
 use crate::run::{Command, Machine};
 use crate::store::{Change, encode};
@@ -82,7 +83,8 @@ impl Driver {
         let (machine, is_cancel) = (&self.journal.machine, matches!(fact, Some(Fact::Cancelled)));
         let mut is_taken_over = false;
         if self.executor.is_none() && !machine.status().is_finished() {
-            let (environment, chunks) = (&self.engine.environment, self.engine.runs.chunks(machine.run_id(), false));
+            let (environment, chunks) =
+                (&self.engine.environment, self.engine.runs.chunks(machine.run_id(), WhenShort::GoAhead));
             let executor = Executor::for_run(environment, machine, workflow, &self.applicant, chunks).await?;
             // A run can be cancelled from anywhere, unless it has undos that could then not be run.
             if !is_cancel || machine.has_undos() {

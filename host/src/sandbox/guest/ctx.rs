@@ -67,6 +67,7 @@ impl ctx::Host for Guest {
         // The step may have had effects, so it outwaits a short outage, and is not run again for that.
         let (mut back_off, began, permit) = (BackOff::default(), Instant::now(), self.memory.permit());
         loop {
+            permit.wait_for_memory().await;
             match permit.off_the_clock(result.load(&**chunks)).await {
                 Err(_) if began.elapsed() < STORE_PATIENCE => permit.off_the_clock(sleep(back_off.next())).await,
                 loaded => return Ok(Some(text(&loaded?))),
