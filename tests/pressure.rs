@@ -72,7 +72,10 @@ fn a_run_with_large_values_ends_on_a_host_that_is_always_short_of_memory() {
     project.cli(&["run", "flow.json", "--id", "r", "--input", "@input.json"]).json(SUSPENDED);
 
     let server = project.serve(&["--max-memory", "12MiB"]);
-    let result = eventually("the run to end", || server.get("/v1/runs/r?steps=false").json(200)["result"].as_u64());
+    let result = eventually("the run to end", || {
+        let reply = server.get("/v1/runs/r?steps=false");
+        reply.json(if reply.status == 202 { 202 } else { 200 })["result"].as_u64()
+    });
     assert_eq!(result, text.len() as u64 + 1);
 }
 
