@@ -18,7 +18,7 @@ export function bytesOf(data: unknown): Bytes {
 }
 
 /** A copy of the pieces, one after the other. */
-export function concat(pieces: Uint8Array[]): Bytes {
+export function concat(pieces: ArrayLike<number>[]): Bytes {
   const whole = new Uint8Array(pieces.reduce((length, piece) => length + piece.length, 0));
   let offset = 0;
   for (const piece of pieces) {

@@ -8,10 +8,14 @@ use crate::program::{self, Function, Origin};
 use crate::wasmstep::script::image;
 use crate::{bytecode, engine, env, host, memory, modules};
 
+const NOT_LOADED: &str = "the script could not be loaded";
+
 pub fn prepare(form: Form, text: &str, start: &Place) -> Result<Vec<u8>, Problem> {
     let text = modules::tidy(text);
     match form {
-        Form::Module => engine::with(|ctx| modules::compile(ctx, &start.file, &text).map_err(|it| problem(ctx, it))),
+        Form::Module => {
+            engine::with(|ctx| modules::compile(ctx, &start.file, &text).map_err(|it| problem(ctx, it, NOT_LOADED)))
+        }
         Form::Body => function(&text, false, start),
         Form::Expression => function(text.trim_end().trim_end_matches(';'), true, start),
     }
@@ -26,7 +30,7 @@ fn function(text: &str, is_expression: bool, start: &Place) -> Result<Vec<u8>, P
             Ok(postcard::to_allocvec(&Function { is_expression, origin, bytecode: &bytecode })
                 .expect("it is plain data"))
         }
-        Err(error) => Err(within(problem(ctx, error), text.trim_end(), start)),
+        Err(error) => Err(within(problem(ctx, error, NOT_LOADED), text.trim_end(), start)),
     })
 }
 
@@ -60,7 +64,7 @@ pub fn snapshot(bundle: Vec<u8>, bounds: Bounds) -> Result<Option<u32>, Problem>
             }
             Ok(None)
         };
-        run().map_err(|error| problem(ctx, error))
+        run().map_err(|error| problem(ctx, error, NOT_LOADED))
     })?;
     if stopped.is_none() {
         drop(bundle);
@@ -71,7 +75,8 @@ pub fn snapshot(bundle: Vec<u8>, bounds: Bounds) -> Result<Option<u32>, Problem>
     Ok(stopped)
 }
 
-fn problem(ctx: &Ctx, error: Error) -> Problem {
+/// `fallback` is the message where what was thrown cannot be read.
+pub fn problem(ctx: &Ctx, error: Error, fallback: &str) -> Problem {
     let explain = || {
         let problem: Object = engine::call(ctx, "problem", (engine::thrown(ctx, error),))?;
         let place = match problem.get::<_, Option<Object>>("place")? {
@@ -80,5 +85,5 @@ fn problem(ctx: &Ctx, error: Error) -> Problem {
         };
         rquickjs::Result::Ok(Problem { message: problem.get("message")?, place })
     };
-    explain().unwrap_or_else(|_| Problem { message: "the script could not be loaded".into(), place: None })
+    explain().unwrap_or_else(|_| Problem { message: fallback.into(), place: None })
 }

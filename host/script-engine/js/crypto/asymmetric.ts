@@ -1,5 +1,6 @@
 /** What both APIs do with asymmetric keys. */
-import { concat, jwkMember, toBase64url } from "./bytes.ts";
+import { concat } from "../bytes.ts";
+import { jwkMember, toBase64url } from "./bytes.ts";
 
 export const NIST_CURVES = ["P-256", "P-384", "P-521"];
 const OKP_CURVES = ["Ed25519", "X25519"];
@@ -34,6 +35,6 @@ export function fromJwk(jwk: JsonWebKey): AsymmetricKey {
   if (jwk.kty !== "EC" && jwk.kty !== "OKP") throw new TypeError(`the JWK's "kty" is ${jwk.kty}, not RSA, EC or OKP`);
   const [kind, curves] = [String(jwk.crv), jwk.kty === "EC" ? NIST_CURVES : OKP_CURVES];
   if (!curves.includes(kind)) throw new TypeError(`the curve ${kind} is not supported; use ${curves.join(" or ")}`);
-  const point = jwk.kty === "EC" ? concat([UNCOMPRESSED], ...members("x", "y")) : jwkMember(jwk, "x");
+  const point = jwk.kty === "EC" ? concat([[UNCOMPRESSED], ...members("x", "y")]) : jwkMember(jwk, "x");
   return host.checkKey({ kind, public: [point], secret: secret("d") });
 }

@@ -9,16 +9,6 @@ export function digest(hash: string, data: Bytes, key?: Bytes): Bytes {
   return host.finishHash(state);
 }
 
-export function concat(...parts: ArrayLike<number>[]): Bytes {
-  const whole = new Uint8Array(parts.reduce((size, part) => size + part.length, 0));
-  let at = 0;
-  for (const part of parts) {
-    whole.set(part, at);
-    at += part.length;
-  }
-  return whole;
-}
-
 export const toBase64url = (bytes: Bytes): string => bytes.toBase64({ alphabet: "base64url", omitPadding: true });
 
 /** The bytes in a member of a JSON Web Key. Like Node, it takes either alphabet. */

@@ -1,12 +1,13 @@
 //! Compiles one file as what it is: an ES module, CommonJS or JSON.
 
-use rquickjs::{Ctx, Error, Module, Object, Result, WriteOptions};
+use rquickjs::{Ctx, Error, Module, Result, WriteOptions};
 
 use super::bundle::{By, Fault, Kind, Place, is_in_package};
 use super::calls::calls;
 use super::outline::{Outline, Reader};
+use crate::exports::wasmstep::script::compiler::Problem;
 use crate::wasmstep::script::source;
-use crate::{bytecode, engine};
+use crate::{bytecode, engine, prepare};
 
 /// `Function.prototype.toString` gives the source of a user's own file up to this size, which a bundle exceeds.
 const MAX_KEPT_SOURCE: usize = 64 << 10;
@@ -85,14 +86,6 @@ fn calls_in_code(text: &str, reader: &Reader) -> Vec<(String, By)> {
 }
 
 fn fault(ctx: &Ctx, error: Error) -> Fault {
-    let explain = || {
-        let problem: Object = engine::call(ctx, "problem", (engine::thrown(ctx, error),))?;
-        let place = match problem.get::<_, Option<Object>>("place")? {
-            Some(at) => Some(Place { file: at.get("file")?, line: at.get("line")?, column: at.get("column")? }),
-            None => None,
-        };
-        Result::Ok((problem.get("message")?, place))
-    };
-    let (message, place) = explain().unwrap_or_else(|_| ("the file could not be compiled".into(), None));
-    Fault { message, code: None, place }
+    let Problem { message, place } = prepare::problem(ctx, error, "the file could not be compiled");
+    Fault { message, code: None, place: place.map(|at| Place { file: at.file, line: at.line, column: at.column }) }
 }

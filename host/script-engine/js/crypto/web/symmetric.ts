@@ -1,5 +1,6 @@
 /** HMAC, AES, HKDF and PBKDF2. */
-import { concat, digest, jwkMember, NO_BYTES, toBase64url } from "../bytes.ts";
+import { concat } from "../../bytes.ts";
+import { digest, jwkMember, NO_BYTES, toBase64url } from "../bytes.ts";
 import { fail, firstBits, hashOf, type Key, type Params, type Scheme } from "./scheme.ts";
 
 const AES_BITS = [128, 192, 256];
@@ -70,7 +71,7 @@ function aes(
 
 function cbc({ iv }: Params, key: Bytes, data: Bytes, decrypts: boolean): Bytes {
   const state = host.startCipher("cbc", key, iv, decrypts, 0);
-  return concat(host.updateCipher(state, data, true), host.finishCipher(state, true));
+  return concat([host.updateCipher(state, data, true), host.finishCipher(state, true)]);
 }
 
 function ctr({ counter, length }: Params, key: Bytes, data: Bytes, decrypts: boolean): Bytes {
@@ -87,7 +88,7 @@ function gcm({ iv, additionalData, tagLength = 128 }: Params, key: Bytes, data: 
   host.authenticate(state, additionalData ?? NO_BYTES);
   const output = host.updateCipher(state, data.subarray(0, end), false);
   const tag = host.finishCipher(state, false).subarray(0, tagLength / 8);
-  if (!decrypts) return concat(output, tag);
+  if (!decrypts) return concat([output, tag]);
   if (host.sameBytes(tag, data.subarray(end))) return output;
   return fail("OperationError", "the data was changed, or encrypted with another key, iv or additionalData");
 }

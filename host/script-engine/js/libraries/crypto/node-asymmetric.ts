@@ -1,6 +1,7 @@
 /** The asymmetric keys of `node:crypto`: making them, and agreeing on a secret. */
+
+import { concat } from "../../bytes.ts";
 import { modulusLength, publicHalf } from "../../crypto/asymmetric.ts";
-import { concat } from "../../crypto/bytes.ts";
 import {
   type Callback,
   callBack,
@@ -104,7 +105,7 @@ function writePoint({ kind, public: [point] }: AsymmetricKey, encoding: Encoding
   if (toChoice(format, "format", ["uncompressed", "compressed"]) === "uncompressed")
     return toOutput(point.slice(), encoding);
   // Of y, the compressed form has only whether it is odd.
-  return toOutput(concat([2 + (point[point.length - 1] & 1)], point.subarray(1, 1 + CURVES[kind].size)), encoding);
+  return toOutput(concat([[2 + (point[point.length - 1] & 1)], point.subarray(1, 1 + CURVES[kind].size)]), encoding);
 }
 
 export class ECDH {
@@ -137,7 +138,7 @@ export class ECDH {
 
   setPrivateKey(key: Input, encoding?: Encoding): this {
     const given = toBytes(key, "key", encoding);
-    const secret = [concat(new Uint8Array(Math.max(0, CURVES[this.#kind].size - given.length)), given)];
+    const secret = [concat([new Uint8Array(Math.max(0, CURVES[this.#kind].size - given.length)), given])];
     const check = (): AsymmetricKey => host.checkKey({ kind: this.#kind, public: [], secret });
     this.#key = failingAs("ERR_CRYPTO_INVALID_KEYTYPE", check, RangeError);
     return this;
