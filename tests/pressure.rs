@@ -32,7 +32,10 @@ fn a_backlog_behind_a_rate_is_rows_and_holds_up_nothing() {
     server.deploy(
         json!({ "id": "other", "steps": [{ "id": "nap", "sleep": "50ms" }, { "id": "one", "js": "return 1" }] }),
     );
-    (0..200).for_each(|run| start(&server, "mail", &run.to_string()));
+    // Until the step's code is loaded, its runs have not come to the rate, and count as active.
+    start(&server, "mail", "0");
+    eventually("the code to be loaded", || site.received().pop());
+    (1..200).for_each(|run| start(&server, "mail", &run.to_string()));
     eventually("the backlog to leave memory", || (active_runs(&server) < 100).then_some(()));
     assert_eq!(server.run("other", json!({}))["result"], 1);
     eventually("the first request", || (site.received().len() == 1).then_some(()));

@@ -79,7 +79,9 @@ impl Applicant {
     pub(crate) fn update(&self, tasks: usize, is_under_way: bool) -> Option<(Arc<str>, Millis, bool)> {
         let mut state = self.state.lock();
         state.is_under_way = is_under_way;
-        let is_active = tasks > state.waiting_voluntarily;
+        // A run that has been read from a queue may be on its way back to a rate.
+        let is_before_gate = state.pickup.is_some() && state.waiting == 0;
+        let is_active = tasks > state.waiting_voluntarily && !is_before_gate;
         self.set_active(&mut state, is_active);
         state.pickup.take_if(|_| tasks == 0);
         let (first, _) = state.lines.first().filter(|_| state.waiting >= tasks)?;
