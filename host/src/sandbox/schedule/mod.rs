@@ -102,6 +102,8 @@ impl Scheduler {
     ) -> Result<T, StepError> {
         let mut task = Task { work, cpu: Duration::ZERO };
         if !pace.computes() {
+            // The guess may have changed since the step was admitted. Here it would keep its core while it waits.
+            permit.leave_core();
             let ended = tokio::select! {
                 biased;
                 ended = self.run_here(&mut task, pace, permit) => ended,
