@@ -10,20 +10,27 @@ export interface ClientOptions {
   token?: string;
   /** For how many milliseconds after its first failure a call is repeated, if that is safe. By default 30,000. */
   repeatFor?: number;
+  /** After how many milliseconds of silence from the server a request fails. Keep it above any `wait`. By default, never. */
+  timeout?: number;
 }
+
+/** A worker must not wait for ever on a server that has stopped. */
+const WORKER_TIMEOUT = 10_000;
 
 /** Calls a wasmstep server. */
 export class Client extends Api {
   readonly url: string;
   readonly #token: string;
+  readonly #repeatFor: number;
   readonly #transport: Transport;
   readonly #workers: Worker[] = [];
 
-  constructor({ url, token, repeatFor = 30_000 }: ClientOptions = {}) {
+  constructor({ url, token, repeatFor = 30_000, timeout }: ClientOptions = {}) {
     super();
     this.url = String(url || process.env.WASMSTEP_SERVER || "http://127.0.0.1:7878").trim();
     this.#token = (token ?? process.env.WASMSTEP_TOKEN ?? "").trim();
-    this.#transport = new Transport(this.url, this.#token, repeatFor);
+    this.#repeatFor = repeatFor;
+    this.#transport = new Transport(this.url, this.#token, repeatFor, timeout);
   }
 
   get token(): string {
@@ -55,7 +62,9 @@ export class Client extends Api {
 
   /** Runs the tasks of the `worker` nodes with these names, until the worker or the client is closed. */
   work(handlers: Record<string, Handler>, options: WorkOptions = {}): Worker {
-    const worker = new Worker(this, new Client({ url: this.url, token: this.#token, repeatFor: 0 }), handlers, options);
+    const client = (repeatFor: number) =>
+      new Client({ url: this.url, token: this.#token, repeatFor, timeout: WORKER_TIMEOUT });
+    const worker = new Worker(client(this.#repeatFor), client(0), handlers, options);
     this.#workers.push(worker);
     return worker;
   }

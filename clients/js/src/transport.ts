@@ -3,6 +3,7 @@
 import http, { type IncomingMessage } from "node:http";
 import https from "node:https";
 import { setTimeout as sleep } from "node:timers/promises";
+import { urlToHttpOptions } from "node:url";
 import { hasCode, WasmstepError } from "./error.js";
 import { parse } from "./json.js";
 import type { Json, Request } from "./route.js";
@@ -16,9 +17,11 @@ export class Transport {
   readonly #token: string;
   readonly #repeatFor: number;
   readonly #agent: http.Agent;
+  /** What all requests have in common. */
+  readonly #options: http.RequestOptions;
   #isClosed = false;
 
-  constructor(url: string, token: string, repeatFor: number) {
+  constructor(url: string, token: string, repeatFor: number, timeout?: number) {
     if (!/^https?:\/\//i.test(url) || !URL.canParse(url)) {
       throw new TypeError(`${JSON.stringify(url)} is no server's address; write one such as http://127.0.0.1:7878`);
     }
@@ -26,6 +29,8 @@ export class Transport {
     [this.#url, this.#token, this.#repeatFor] = [new URL(url), token, repeatFor];
     const { Agent } = this.#url.protocol === "https:" ? https : http;
     this.#agent = new Agent({ keepAlive: true, timeout: IDLE_CONNECTION });
+    const { protocol, hostname, port } = urlToHttpOptions(this.#url);
+    this.#options = { protocol, hostname, port, timeout, agent: this.#agent };
   }
 
   async call(request: Request): Promise<Json> {
@@ -72,9 +77,9 @@ export class Transport {
       const path = this.#url.pathname.replace(/\/+$/, "") + target;
       const all = { ...headers, authorization: `Bearer ${this.#token}` };
       const { request } = this.#url.protocol === "https:" ? https : http;
-      request(this.#url, { method, path, headers: all, agent: this.#agent, signal }, resolve)
-        .on("error", reject)
-        .end(body);
+      const sent = request({ ...this.#options, method, path, headers: all, signal }, resolve).on("error", reject);
+      if (this.#options.timeout) sent.on("timeout", () => sent.destroy(new Error("it has gone silent")));
+      sent.end(body);
     });
     const status = reply.statusCode ?? 0;
     if (status < 300) return reply;

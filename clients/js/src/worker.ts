@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from "node:timers/promises";
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { format } from "node:util";
 import type { WorkerTask } from "./api.js";
 import type { Client } from "./client.js";
@@ -9,8 +9,6 @@ import type { Json } from "./route.js";
 /** An aborted take may lose its tasks until they lapse, so `close` waits for the take. A short poll keeps that quick. */
 const TAKE_WAIT = "1s";
 const HEARTBEAT = 3_000;
-const CALL_TIMEOUT = 10_000;
-const REPORT_TIMEOUT = 60_000;
 
 export interface TaskContext extends Omit<WorkerTask, "input"> {
   /** Aborts when the run is cancelled, or the task has timed out or lapsed. */
@@ -21,7 +19,7 @@ export interface TaskContext extends Omit<WorkerTask, "input"> {
 export type Handler = (input: Json, ctx: TaskContext) => unknown;
 
 export interface WorkOptions {
-  /** How many tasks run at once. By default 64. */
+  /** How many handlers run at once. By default 64. */
   concurrency?: number;
   /** Told when a call to the server fails; the worker goes on. By default it prints to standard error. */
   onError?: (error: unknown) => void;
@@ -29,17 +27,19 @@ export interface WorkOptions {
 
 /** Takes tasks, runs their handlers and reports how they ended. */
 export class Worker {
-  readonly #client: Client;
+  readonly #reporter: Client;
   /** Repeats nothing, for takes and heartbeats, which come again anyway. */
   readonly #poller: Client;
   readonly #handlers: Record<string, Handler>;
   readonly #onError: (error: unknown) => void;
-  readonly #running = new Set<Promise<unknown>>();
+  /** The tasks that are not yet reported, and how many of them are in their handlers. */
+  readonly #held = new Set<Promise<unknown>>();
+  #handling = 0;
   readonly #drained: Promise<void>;
   #onRoom = () => {};
   #isClosing = false;
 
-  constructor(client: Client, poller: Client, handlers: Record<string, Handler>, options: WorkOptions) {
+  constructor(reporter: Client, poller: Client, handlers: Record<string, Handler>, options: WorkOptions) {
     const { concurrency = 64, onError = (error) => console.error(`wasmstep worker: ${error}`) } = options;
     const functions = Object.values(handlers);
     if (!functions.length || functions.some((handler) => typeof handler !== "function")) {
@@ -48,7 +48,7 @@ export class Worker {
     if (!Number.isInteger(concurrency) || concurrency < 1) {
       throw new RangeError("`concurrency` has to be a whole number of at least 1");
     }
-    [this.#client, this.#poller, this.#handlers, this.#onError] = [client, poller, handlers, onError];
+    [this.#reporter, this.#poller, this.#handlers, this.#onError] = [reporter, poller, handlers, onError];
     this.#drained = this.#takeAll(concurrency);
   }
 
@@ -60,11 +60,12 @@ export class Worker {
 
   async #takeAll(concurrency: number): Promise<void> {
     const names = Object.keys(this.#handlers);
+    // The next tasks are taken while the last are being reported, unless reports pile up.
+    const room = () => Math.min(concurrency - this.#handling, 2 * concurrency - this.#held.size);
     let lastError: string | undefined;
     while (!this.#isClosing) {
       try {
-        const [max, signal] = [concurrency - this.#running.size, AbortSignal.timeout(CALL_TIMEOUT)];
-        const { tasks } = await this.#poller.takeTasks({ names, max, wait: TAKE_WAIT, signal });
+        const { tasks } = await this.#poller.takeTasks({ names, max: room(), wait: TAKE_WAIT });
         for (const task of tasks) this.#begin(task);
         lastError = undefined;
       } catch (error) {
@@ -72,45 +73,57 @@ export class Worker {
         lastError = String(error);
         await sleep(250 + Math.random() * 500);
       }
-      if (this.#running.size >= concurrency) {
+      // Quick handlers end first, so that one take asks for all their room.
+      await nextTurn();
+      while (room() === 0) {
         await new Promise<void>((resolve) => {
           this.#onRoom = resolve;
         });
       }
     }
-    await Promise.all(this.#running);
-    await this.#poller.close();
+    await Promise.all(this.#held);
+    await Promise.all([this.#reporter.close(), this.#poller.close()]);
   }
 
   #begin(task: WorkerTask): void {
     const stop = new AbortController();
     const beat = () =>
-      this.#poller.keepTask(task.id, { signal: AbortSignal.timeout(CALL_TIMEOUT) }).catch((error) => {
-        if (hasCode(error, "not_waiting") && this.#running.has(running)) stop.abort(error);
+      this.#poller.keepTask(task.id).catch((error) => {
+        if (hasCode(error, "not_waiting") && this.#held.has(held)) stop.abort(error);
       });
     const heartbeats = setInterval(() => stop.signal.aborted || beat(), HEARTBEAT);
-    const running: Promise<unknown> = this.#perform(task, stop.signal)
+    const held: Promise<unknown> = this.#perform(task, stop)
       .catch((error) => (hasCode(error, "not_waiting") ? undefined : this.#onError(error)))
       .finally(() => {
         clearInterval(heartbeats);
-        this.#running.delete(running);
+        this.#held.delete(held);
         this.#onRoom();
       });
-    this.#running.add(running);
+    this.#held.add(held);
   }
 
-  async #perform({ input, ...task }: WorkerTask, signal: AbortSignal): Promise<unknown> {
-    const limit = () => ({ signal: AbortSignal.timeout(REPORT_TIMEOUT) });
+  async #perform({ input, ...task }: WorkerTask, stop: AbortController): Promise<unknown> {
+    // Node makes a controller's signal when it is first read, which takes longer than many a handler.
+    const ctx = {
+      ...task,
+      get signal(): AbortSignal {
+        return stop.signal;
+      },
+    };
     let output: unknown;
+    this.#handling++;
     try {
-      output = await this.#handlers[task.name]?.(input, { ...task, signal });
+      output = await this.#handlers[task.name]?.(input, ctx);
     } catch (error) {
-      return this.#client.failTask(task.id, { ...failureOf(error), ...limit() });
+      return this.#reporter.failTask(task.id, failureOf(error));
+    } finally {
+      this.#handling--;
+      this.#onRoom();
     }
-    return this.#client.finishTask(task.id, output ?? null, limit()).catch((error) => {
+    return this.#reporter.finishTask(task.id, output ?? null).catch((error) => {
       if (!(error instanceof TypeError || hasCode(error, "invalid_input", "too_large"))) throw error;
       const message = `the handler's output cannot be stored: ${error.message}`;
-      return this.#client.failTask(task.id, { message, permanent: true, ...limit() });
+      return this.#reporter.failTask(task.id, { message, permanent: true });
     });
   }
 }

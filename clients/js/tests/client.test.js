@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { createRequire } from "node:module";
+import { createServer } from "node:net";
 import { after, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Client, embed, WasmstepError } from "wasmstep";
@@ -111,6 +112,15 @@ test("a worker keeps to its concurrency, and finishes its tasks before it closes
   const statuses = await Promise.all(runs.map(async ({ runId }) => (await client.get(runId, { wait: "1s" })).status));
   assert.deepEqual(statuses.sort(), ["running", "success", "success"]);
   await client.cancelRuns({ filter: { workflow: "task", status: "running" } });
+});
+
+test("a request that the server leaves unanswered fails at the client's timeout", async () => {
+  const silent = createServer((socket) => socket.resume()).listen(0, "127.0.0.1");
+  await once(silent, "listening");
+  const impatient = new Client({ url: `http://127.0.0.1:${silent.address().port}`, timeout: 100, repeatFor: 0 });
+  await assert.rejects(impatient.get("r"), { code: "unavailable", message: /gone silent/ });
+  await impatient.close();
+  silent.close();
 });
 
 test("heartbeats keep a task past its lease, and a cancel aborts it", async () => {

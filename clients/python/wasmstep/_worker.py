@@ -57,7 +57,7 @@ class AsyncWorker:
             raise ValueError("`concurrency` has to be at least 1")
         self._client, self._poller, self._handlers = client, poller, dict(handlers)
         self._threads = ThreadPoolExecutor(concurrency, "wasmstep-task")
-        self._is_closing = False
+        self._is_closing, self._handling, self._has_room = False, 0, asyncio.Event()
         self._drained = asyncio.create_task(self._take_all(concurrency))
 
     async def join(self) -> None:
@@ -70,24 +70,35 @@ class AsyncWorker:
         await self.join()
 
     async def _take_all(self, concurrency: int) -> None:
-        running: set[asyncio.Task[None]] = set()
+        held: set[asyncio.Task[None]] = set()
         names, last_error = list(self._handlers), None
+
+        def room() -> int:
+            # The next tasks are taken while the last are being reported, unless reports pile up.
+            return min(concurrency - self._handling, 2 * concurrency - len(held))
+
+        def release(job: "asyncio.Task[None]") -> None:
+            held.discard(job)
+            self._has_room.set()
+
         while not self._is_closing:
             try:
                 async with asyncio.timeout(_CALL_SECONDS):
-                    taken = await self._poller.take_tasks(names=names, max=concurrency - len(running), wait=_TAKE_WAIT)
+                    taken = await self._poller.take_tasks(names=names, max=room(), wait=_TAKE_WAIT)
                 for task in taken["tasks"]:
-                    running.add(job := asyncio.create_task(self._perform(task)))
-                    job.add_done_callback(running.discard)
+                    self._handling += 1
+                    held.add(job := asyncio.create_task(self._perform(task)))
+                    job.add_done_callback(release)
                 last_error = None
             except Exception as error:
                 if repr(error) != last_error:
                     log.warning("wasmstep worker: %s", _message(error))
                 last_error = repr(error)
                 await asyncio.sleep(random.uniform(0.25, 0.75))
-            while len(running) >= concurrency:
-                await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
-        await asyncio.gather(*running)
+            while not room():
+                self._has_room.clear()
+                await self._has_room.wait()
+        await asyncio.gather(*held)
         self._threads.shutdown(wait=False)
         await self._poller.close()
 
@@ -100,6 +111,9 @@ class AsyncWorker:
                 output = await self._handle(task["input"], ctx, heartbeats)
             except (Exception, SystemExit) as error:
                 failure = error
+            finally:
+                self._handling -= 1
+                self._has_room.set()
             async with asyncio.timeout(_REPORT_SECONDS):
                 await (self._finish(ctx.id, output) if failure is None else self._fail(ctx.id, failure))
         except (WasmstepError, TimeoutError) as error:
