@@ -45,10 +45,37 @@ fn a_node_catches_what_its_code_throws_and_alone_may_grant() {
         json!([{ "id": "c", "code": "code.js", "onError": [{ "id": "e", "js": "return ctx.input.error.step" }] }]);
     let run = project.run(nodes.clone(), json!({})).json(DONE);
     assert_eq!(run["result"], "c/a");
-    assert_eq!(steps(&run), ["c/a: failed", "c/e", "c/open: cancelled", "c: failed"]);
+    assert_eq!(steps(&run), ["c/a: failed", "c/onError:e", "c/open: cancelled", "c: failed"]);
 
     project.write("code.js", format!("export const workflow = {{ id: 'mine' }}; {}", function("")));
     assert!(project.run(nodes, json!({})).refused("invalid_workflow").contains("`workflow`"));
+}
+
+#[test]
+fn code_shares_no_key_with_the_handlers_of_its_node() {
+    let project = Project::new();
+    project.write(
+        "code.js",
+        function("await step.do(ctx.input.name, (it) => it.idempotencyKey); if (ctx.input.fails) raise('no')"),
+    );
+    let key = |id| json!([{ "id": id, "js": "return ctx.idempotencyKey" }]);
+    let code = json!({ "id": "c", "code": "code.js", "onError": key("x"), "undo": key("y") });
+    project.write("flow.json", json!({ "id": "flow", "steps": [code, { "id": "f", "js": "throw 1" }] }).to_string());
+    let run = |name, fails| {
+        project.cli(&["run", "flow.json", "--input", &json!({ "name": name, "fails": fails }).to_string()]).json(FAILED)
+    };
+    for (name, handler, fails) in [("x", "onError:x", true), ("y", "undo:y", false)] {
+        let apart = run(name, fails);
+        let [own, its] = [name, handler].map(|it| apart["steps"][format!("c/{it}")]["output"].as_str().unwrap());
+        assert_ne!(own, its);
+        let why = run(handler, false)["steps"]["c"]["error"].take();
+        assert!(why["message"].as_str().unwrap().contains("give the step another name"), "{why}");
+    }
+
+    let expect = json!({ "status": "failed", "steps": { "c/onError:x": { "output": 7 } } });
+    let case = json!({ "name": "by id", "input": { "name": "a", "fails": true }, "expect": expect });
+    let suite = json!({ "workflow": "flow.json", "steps": { "x": { "returns": 7 } }, "cases": [case] });
+    project.write("flow.test.json", suite.to_string()).cli(&["test"]).json(DONE);
 }
 
 #[test]

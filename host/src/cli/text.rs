@@ -5,7 +5,7 @@ use std::fmt::Write;
 use console::{StyledObject, style};
 
 use crate::model::json::JsonKind;
-use crate::model::key::without_indexes;
+use crate::model::key::{without_indexes, without_role};
 use crate::workflow::units::{is_deceptive, printable};
 use crate::{Json, Millis, Status};
 
@@ -127,7 +127,10 @@ pub(super) fn command(words: &[impl AsRef<str>]) -> String {
     words.iter().fold("wasmstep".into(), |text, word| format!("{text} {}", quote(&line(word.as_ref()))))
 }
 
-/// What a test case may call the step at `path`: that, the same without indexes, and the step's id.
-pub(super) fn names_of(path: &str) -> [String; 3] {
-    [path.into(), without_indexes(path), path.rsplit('/').next().unwrap_or(path).into()]
+/// What a test case may call the step at `path`: that, the same without indexes, and the step's id, with its role or
+/// without.
+pub(super) fn names_of(path: &str) -> [String; 4] {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    // A step of code can have such a name of its own, and only a node inside another has a role.
+    [path.into(), without_indexes(path), name.into(), if name == path { name } else { without_role(name) }.into()]
 }

@@ -28,6 +28,12 @@ pub(crate) fn name_with_role(role: &str, id: &str) -> Arc<str> {
     format!("{role}:{id}").into()
 }
 
+/// `call` for `undo:call`.
+#[cfg(feature = "cli")]
+pub(crate) fn without_role(name: &str) -> &str {
+    name.strip_prefix("undo:").or(name.strip_prefix("onError:")).unwrap_or(name)
+}
+
 /// `each/check` for `each[2]/check`.
 pub(crate) fn without_indexes(path: &str) -> String {
     path.split(['[', ']']).step_by(2).collect()

@@ -77,18 +77,18 @@ impl Plan {
     }
 
     /// What a node is called in paths. Ids are unique only in their file, so one in the `onError` or `undo` of a
-    /// `workflow` node can be that of a step in the nested file. It then has its role before it.
+    /// `workflow` node can be that of a step in the nested file. It then has its role before it. Code names its
+    /// steps as it goes, so it may take any id.
     pub(crate) fn name_in(&self, owner: &Node, role: Role, node: NodeId) -> Arc<str> {
         let id = &self.node(node).id;
-        let is_taken = |steps: &List| steps.iter().any(|step| self.node(*step).id == *id);
-        let is_in_file = || match &owner.kind {
-            Kind::Workflow { steps, .. } => is_taken(steps),
-            Kind::Code(code) => is_taken(&code.nodes) || code.step.approvals.iter().any(|it| is_taken(&it.wait.notify)),
+        let is_taken = || match &owner.kind {
+            Kind::Workflow { steps, .. } => steps.iter().any(|step| self.node(*step).id == *id),
+            Kind::Code(_) => true,
             _ => false,
         };
         match role {
-            Role::OnError if is_in_file() => name_with_role("onError", id),
-            Role::Undo if is_in_file() => name_with_role("undo", id),
+            Role::OnError if is_taken() => name_with_role("onError", id),
+            Role::Undo if is_taken() => name_with_role("undo", id),
             _ => id.clone(),
         }
     }

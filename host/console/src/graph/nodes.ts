@@ -15,10 +15,11 @@ export const inside = (outer: string, id: string): string => (outer ? `${outer}/
 
 export const nodeOf = (step: string): string => step.replace(/\[\d+\]/g, "");
 
-/** A node of an `undo` or `onError` has that role before its id if one of the owner's steps has the same. */
+/** A node of an `undo` or `onError` has that role before its id if the owner is code, or has a step of that id. */
 export function nameIn(owner: Outline, { role }: OutlineList, { id }: Outline): string {
-  const steps = owner.kind === "workflow" && owner.lists?.find((list) => list.role === "steps");
-  return role !== "steps" && steps && steps.nodes.some((step) => step.id === id) ? `${role}:${id}` : id;
+  const steps = owner.kind === "workflow" ? owner.lists?.find((list) => list.role === "steps") : undefined;
+  const isTaken = owner.kind === "code" || steps?.nodes.some((step) => step.id === id);
+  return (role === "undo" || role === "onError") && isTaken ? `${role}:${id}` : id;
 }
 
 export function allNodes(outline: Outline, outer = "", outerLoop?: string): Placed[] {

@@ -131,7 +131,7 @@ fn is_for(route: &Route, Sent { method, url, .. }: &Sent) -> bool {
     is_its_url && route.method.as_ref().is_none_or(|only| only.eq_ignore_ascii_case(method))
 }
 
-/// 0 if `name` is the path itself, 1 if it is that without indexes, and 2 if it is the step's id.
+/// 0 if `name` is the path itself, 1 if it is that without indexes, and more if it is the step's id.
 pub(super) fn match_rank(name: &str, path: &str) -> Option<usize> {
     names_of(path).iter().position(|form| form == name)
 }

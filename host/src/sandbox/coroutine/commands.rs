@@ -18,7 +18,7 @@ use crate::sandbox::guest::Guest;
 use crate::sandbox::http::{Outgoing, approval_of};
 use crate::sandbox::{Execution, output_too_large};
 use crate::workflow::access::Allow;
-use crate::workflow::plan::{CodeNode, NodeId, Plan, Retry};
+use crate::workflow::plan::{CodeNode, NodeId, Plan, Retry, Role};
 use crate::workflow::schema::{SchemaCache, Schemas};
 use crate::workflow::units::quoted;
 use crate::{Digest, Failure, FailureCode, Json, Limits, Millis, StepError};
@@ -215,6 +215,7 @@ impl Interpreter {
             let mut made = |parts: &[&[u8]]| effects.made.push((step.clone(), hash(parts)));
             let call = match head {
                 Head::Begin(parent, beginning) => {
+                    self.check_name(step.below(&self.path))?;
                     steps += u32::from(!matches!(beginning, Beginning::Fetch));
                     let parent =
                         if parent.is_empty() { self.path.clone() } else { self.path.child(None, &parent.into()) };
@@ -328,6 +329,16 @@ impl Interpreter {
             self.charge(steps, output)?;
         }
         Ok(effects)
+    }
+
+    /// Code that spells out the path of one of its node's handlers is stopped: even a refused step would have that key.
+    fn check_name(&self, name: &str) -> Result<(), StepError> {
+        let node = self.plan.node(self.node);
+        let is_in = |role, list: &[NodeId]| list.iter().any(|id| *self.plan.name_in(node, role, *id) == *name);
+        if is_in(Role::OnError, &node.on_error) || is_in(Role::Undo, &node.undo) {
+            return Err(StepError::new(format!("{} is the path of a node; give the step another name", quoted(name))));
+        }
+        Ok(())
     }
 
     fn charge(&mut self, steps: u32, output: u64) -> Result<(), StepError> {

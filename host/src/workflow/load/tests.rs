@@ -291,7 +291,7 @@ fn a_script_is_a_workflow_file() {
 fn a_handler_does_not_take_the_path_of_a_nested_scripts_node() {
     let yaml = "{id: f, steps: [{id: pay, workflow: own.ts, onError: [{id: a, js: x}], undo: [{id: b, js: x}]}]}";
     let added = load_source(&with_scripts(yaml)).unwrap().diff(None).added;
-    assert_eq!(added, ["pay", "pay/a", "pay/onError:a", "pay/b"]);
+    assert_eq!(added, ["pay", "pay/a", "pay/onError:a", "pay/undo:b"]);
 }
 
 #[test]
