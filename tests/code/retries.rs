@@ -121,6 +121,28 @@ fn a_failure_that_the_code_passed_on_goes_again() {
 }
 
 #[test]
+fn an_error_reply_is_asked_for_again_unless_that_could_repeat_an_effect() {
+    for (body, status, again) in [
+        (r#"await get("/a"); check(await get("/down"))"#, DONE, &["GET /down"][..]),
+        (r#"const got = await get("/down"); await get("/a"); check(got)"#, DONE, &["GET /down", "GET /a"]),
+        (
+            r#"await post("/pay"); const got = await get("/down"); await step.do("a", () => check(got))"#,
+            DONE,
+            &["GET /down"],
+        ),
+        (r#"check(await post("/down"))"#, FAILED, &[]),
+        (r#"while (await get("/down") === "down"); await post("/pay"); raise("no")"#, FAILED, &[]),
+        (r#"await get("/down"); await step.sleep("s", 1); raise("no")"#, FAILED, &[]),
+    ] {
+        let flow = Flow::new(&format!(r#"const check = (got) => got === "down" && raise("down"); {body}"#));
+        flow.run().json(FAILED);
+        let sent = flow.site.lines().len();
+        retry(&flow, &[]).json(status);
+        assert_eq!(flow.site.lines()[sent..], *again, "{body}");
+    }
+}
+
+#[test]
 fn an_approved_request_is_reused_with_its_approval() {
     let flow = Flow::new(&format!(
         r#"const got = [await post("/guarded/a"), await step.do("pay", () => post("/guarded/b"))]; {SHIP} return got"#

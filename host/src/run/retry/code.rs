@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use super::{Retry, Survey};
 use crate::format::{InputKind, Prior, PriorTurns, Recorded, RecordedItem, StoredStep, fold_made};
 use crate::model::key::StepKey;
+use crate::model::value::load_any;
 use crate::workflow::plan::{Kind, Plan, ROOT};
 use crate::{ErrorCode, Result, Status};
 
@@ -25,19 +26,42 @@ impl Survey<'_> {
         matches!(self.plan.node(step.node).kind, Kind::Call)
     }
 
-    /// Whether code began this step only after the one that goes again had failed, as in a `catch`. It need not come again.
-    pub(super) fn followed_failure(&self, key: &StepKey) -> bool {
+    /// The path of the innermost code that a step is, or is in.
+    fn code_around<'k>(&self, key: &'k StepKey) -> Option<&'k str> {
         let is_code =
             |outer: &str| self.plan.node(self.by_key.get(outer).map_or(ROOT, |step| step.node)).code().is_some();
-        let Some(code) = [""].into_iter().chain(self.lineage(key)).filter(|outer| is_code(outer)).last() else {
-            return false;
-        };
+        [""].into_iter().chain(self.lineage(key)).filter(|outer| is_code(outer)).last()
+    }
+
+    /// Whether code began this step only after the one that goes again had failed, as in a `catch`. It need not come again.
+    pub(super) fn followed_failure(&self, key: &StepKey) -> bool {
+        let Some(code) = self.code_around(key) else { return false };
         let (Some(step), Some(failed)) = (self.by_key.get(&**key), self.first_failed) else { return false };
         failed.key.is_within(code) && failed.ended < step.began
     }
 }
 
 impl Retry<'_> {
+    /// The event with which the first `fetch` step began that got an error for a reply, and may be why its code failed.
+    /// None is looked for before a wait, a sleep or an effect: the code has acted on that reply, and another one could
+    /// move a later request to a new path, where it would be sent twice.
+    pub(super) async fn first_error_reply(&self, survey: &Survey<'_>, failed: &StepKey) -> Result<Option<u64>> {
+        let Some(code) = survey.code_around(failed) else { return Ok(None) };
+        let inside = |step: &&StoredStep| step.key.is_within(code) && survey.by_key.contains_key(&*step.key);
+        let only_reads = |step: &&StoredStep| step.attempts.is_some() && !step.is_effect;
+        let mut first = None;
+        for step in self.steps.iter().rev().filter(inside).take_while(only_reads).filter(|step| survey.is_call(step)) {
+            // A function's input is `null`.
+            if step.load_input(self.chunks).await?.get("url").is_some()
+                && let Some(reply) = load_any(step.output.as_ref(), self.chunks).await?
+                && reply.get("status").and_then(|status| status.to::<u16>().ok()) >= Some(400)
+            {
+                first = Some(step.began);
+            }
+        }
+        Ok(first)
+    }
+
     /// A function is replayed together with all that it called, or not at all.
     pub(super) fn drop_results_of_rerun_calls(&self, survey: &Survey, prior: &mut Prior) {
         let goes_again = |step: &&&StoredStep| self.is_released(survey, step) || step.began == survey.cut;

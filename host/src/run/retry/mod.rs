@@ -46,7 +46,7 @@ struct Survey<'a> {
 
 impl<'a> Retry<'a> {
     pub(crate) async fn prior(&self) -> Result<Prior> {
-        let (survey, state) = (self.survey()?, self.machine.state());
+        let (survey, state) = (self.survey().await?, self.machine.state());
         let mut inherited = state.prior.as_deref().cloned().unwrap_or_default();
         // A retry that never began hands on all that it was given, which holds for the same retry once more.
         if state.is_queued && self.plan.is_none() && self.from.is_none() && !self.has_new_keys {
@@ -95,7 +95,7 @@ impl<'a> Retry<'a> {
         all.into_iter().partition(is_reused)
     }
 
-    fn survey(&self) -> Result<Survey<'a>> {
+    async fn survey(&self) -> Result<Survey<'a>> {
         let (run, state) = (self.machine.record(), self.machine.state());
         let own = self.steps.iter().filter(|step| !step.knows_link && step.began <= state.unwinding.began);
         let by_key: HashMap<_, _> = own.map(|step| (&*step.key, step)).collect();
@@ -130,6 +130,11 @@ impl<'a> Retry<'a> {
         let other = self.plan.map(|plan| (nodes_by_path(plan), unchanged(self.machine.plan(), plan)));
         let mut survey =
             Survey { by_key, undone, named_end, cut, other, binding_failures: HashSet::new(), plan, first_failed };
+        if let Some(error) = &run.error
+            && let Some(began) = self.first_error_reply(&survey, &error.step.clone().into()).await?
+        {
+            survey.cut = cut.min(began);
+        }
 
         let mut binding = HashSet::new();
         for effect in survey.by_key.values().filter(|step| self.stands(&survey, step)) {
