@@ -159,3 +159,18 @@ async fn lists_come_in_pages_newest_first() {
         assert_eq!(host.start(&workflow, nothing()).id(bad).await.unwrap_err().code, ErrorCode::InvalidInput);
     }
 }
+
+#[tokio::test]
+async fn a_watcher_that_panics_changes_nothing_for_the_run() {
+    let host = Host::builder(MemoryStore::new())
+        .cache(None)
+        .on_event(|_, _| panic!("in on_event"))
+        .on_progress(|_, _| panic!("in on_progress"))
+        .on_compile(|_, _| panic!("in on_compile"))
+        .build();
+    let step = std::fs::read_to_string(support::guest("empty-object.wat")).unwrap();
+    let file = "{ id: flow, steps: [{ id: ask, wait: {} }, { id: last, run: step.wat }] }";
+    let workflow = host.load(Source::memory("flow.yaml", file).with_file("step.wat", step)).await.unwrap();
+    assert_eq!(host.start(&workflow, nothing()).id("r").settled().await.unwrap().status, Status::Suspended);
+    assert_eq!(host.answer("r", nothing()).settled().await.unwrap().status, Status::Success);
+}

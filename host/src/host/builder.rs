@@ -1,6 +1,7 @@
 //! Setting a host up.
 
 use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -17,6 +18,13 @@ use crate::{Event, Native};
 const SECRET_PREFIX: &str = "WASMSTEP_SECRET_";
 const TENANT_KEY: &str = "WASMSTEP_TENANT_KEY";
 const PROXY: &str = "WASMSTEP_PROXY";
+
+/// Keeps a watcher's panic from unwinding through the host, which may hold a run's claim.
+fn contain(watch: impl FnOnce()) {
+    if catch_unwind(AssertUnwindSafe(watch)).is_err() {
+        tracing::warn!("a watcher has panicked");
+    }
+}
 
 /// The settings of a [`Host`] that is yet to be built.
 ///
@@ -173,21 +181,22 @@ impl HostBuilder {
     }
 
     /// Calls `watcher` with each event of the runs that this host drives, once it is on disk. It must be quick.
+    /// A panic in this or any other watcher is logged, and changes nothing for the run.
     pub fn on_event(mut self, watcher: impl Fn(&Row, &Event) + Send + Sync + 'static) -> Self {
-        self.options.on_event = Some(Arc::new(watcher));
+        self.options.on_event = Some(Arc::new(move |row, event| contain(|| watcher(row, event))));
         self
     }
 
     /// Calls `watcher` with a run's id and each of its events as it happens, for display. It must be quick.
     /// Such an event is provisional: a crash may take it back.
     pub fn on_progress(mut self, watcher: impl Fn(&str, &Event) + Send + Sync + 'static) -> Self {
-        self.options.on_progress = Some(Arc::new(watcher));
+        self.options.on_progress = Some(Arc::new(move |run, event| contain(|| watcher(run, event))));
         self
     }
 
     /// Calls `watcher` with a step's name and `true` when its compilation begins, and `false` when that ends.
     pub fn on_compile(mut self, watcher: impl Fn(&str, bool) + Send + Sync + 'static) -> Self {
-        self.sandbox.on_compile = Some(Arc::new(watcher));
+        self.sandbox.on_compile = Some(Arc::new(move |name, has_begun| contain(|| watcher(name, has_begun))));
         self
     }
 
