@@ -337,12 +337,30 @@ fn a_damaged_run_that_sleeps_can_be_deleted_and_frees_its_key() {
     start(&server, "a", json!(7));
     start(&server, "b", json!(7));
     server.delete("/v1/runs/a").refused(409, "run_active");
-    drop(server);
-    let db = rusqlite::Connection::open(project.path("state.db")).unwrap();
-    db.execute("UPDATE runs SET snapshot = x'02ffff' WHERE id = 'a'", []).unwrap();
-    let server = project.serve(&[]);
+    let server = restart_with_damage(&project, server, "a");
     server.delete("/v1/runs/a").json(200);
     until(&server, "b", "running");
+}
+
+#[test]
+fn a_parent_hears_that_its_damaged_child_was_deleted() {
+    let (project, server) = serving(json!({ "id": "child", "steps": [{ "id": "ask", "wait": {} }] }));
+    server.deploy(json!({ "id": "flow", "steps": [{ "id": "s", "start": { "workflow": "child", "wait": true } }] }));
+    start(&server, "parent", json!(0));
+    let child = eventually("the child", || {
+        server.get("/v1/runs?parent=parent&status=suspended").json(200)["runs"][0]["runId"].as_str().map(String::from)
+    });
+    let server = restart_with_damage(&project, server, &child);
+    server.delete(&format!("/v1/runs/{child}")).json(200);
+    let error = until(&server, "parent", "failed")["error"].take();
+    assert_eq!(json!([error["code"], error["message"]]), json!(["child_failed", format!("run {child} was deleted")]));
+}
+
+fn restart_with_damage(project: &Project, mut server: Server, run: &str) -> Server {
+    server.stop();
+    let db = rusqlite::Connection::open(project.path("state.db")).unwrap();
+    db.execute("UPDATE runs SET snapshot = x'02ffff' WHERE id = ?", [run]).unwrap();
+    project.serve(&[])
 }
 
 /// Its one place stays taken by the run `holder`, as no worker comes.

@@ -12,10 +12,11 @@ use tokio::time::{Instant, sleep};
 
 use super::Engine;
 use super::request::{Amendment, Failed, Request};
+use crate::format::Parent;
 use crate::model::clock;
 use crate::run::Notice;
 use crate::store::{Change, decode, encode};
-use crate::{Error, ErrorCode, Failure, FailureCode, Json, Millis, Result, Run, Status};
+use crate::{Error, ErrorCode, Failure, FailureCode, Filter, Json, Millis, Result, Run, Status, Term};
 
 const PREFIX: &str = "notice/";
 const AT_ONCE: usize = 64;
@@ -113,19 +114,27 @@ impl Engine {
                 }
                 Ok(())
             }
-            Notice::ChildEnded { child, parent } => {
-                let result = match self.view(&child).await.map(|view| view.record()) {
-                    Ok(run) => {
-                        result_of(&run).ok_or_else(|| ErrorCode::RunActive.because("the child is still there"))?
+            Notice::ChildEnded { child, parent } => self.tell_parent(&child, parent).await,
+            Notice::Lost { run } => {
+                let waiting = Filter { finished: Some(false), terms: vec![Term::child(&run)], ..Filter::default() };
+                for (_, row) in self.store.list(&waiting).await? {
+                    let parent = self.view(&row.run).await?.machine().as_parent_of(&run);
+                    if let Some(parent) = parent {
+                        self.tell_parent(&run, parent).await?;
                     }
-                    Err(Error { code: ErrorCode::NotFound, .. }) => {
-                        Err(child_failed(format!("run {child} was deleted"), None))
-                    }
-                    Err(error) => return Err(error),
-                };
-                self.amend(&parent.run.clone(), Amendment::ChildEnded { parent, result }).await.map(drop)
+                }
+                Ok(())
             }
         }
+    }
+
+    async fn tell_parent(self: &Arc<Self>, child: &Arc<str>, parent: Parent) -> Result<()> {
+        let result = match self.view(child).await.map(|view| view.record()) {
+            Ok(run) => result_of(&run).ok_or_else(|| ErrorCode::RunActive.because("the child is still there"))?,
+            Err(Error { code: ErrorCode::NotFound, .. }) => Err(child_failed(format!("run {child} was deleted"), None)),
+            Err(error) => return Err(error),
+        };
+        self.amend(&parent.run.clone(), Amendment::ChildEnded { parent, result }).await.map(drop)
     }
 
     /// Carries out an amendment, and returns as soon as that is on disk.
@@ -135,17 +144,12 @@ impl Engine {
 
     /// Has a parent that waits for this run hear of it, once it is deleted.
     pub(crate) async fn post_deletion(&self, run: &Arc<str>) -> Result<Vec<(String, Notice)>> {
-        let mut view = self.view(run).await;
-        if view.is_err() {
-            self.check_store().await?;
-            view = self.view(run).await;
-        }
-        // A run that a working store cannot read is damaged, and has to be deletable all the same.
-        let Ok(view) = view else { return Ok(Vec::new()) };
-        let Some(parent) = view.machine().start().parent.as_deref().filter(|parent| parent.waits) else {
-            return Ok(Vec::new());
+        let notice = match self.view(run).await.map(|view| view.machine().start().parent.clone()) {
+            Ok(Some(parent)) if parent.waits => Notice::ChildEnded { child: run.clone(), parent: *parent },
+            Ok(_) => return Ok(Vec::new()),
+            // A damaged run has to be deletable all the same. In an outage, the write fails too.
+            Err(_) => Notice::Lost { run: run.clone() },
         };
-        let notice = Notice::ChildEnded { child: run.clone(), parent: parent.clone() };
         let change = post(&notice);
         let key = change.key.clone();
         self.store.update(vec![change]).await.map(|_| vec![(key, notice)])

@@ -43,6 +43,11 @@ impl Term {
         Self::of(&["signal", key, &hex::encode(id)])
     }
 
+    /// It has waited for this run.
+    pub(crate) fn child(run: &str) -> Self {
+        Self::of(&["child", run])
+    }
+
     /// It has a task of this name that no worker has taken.
     pub(crate) fn task(name: &str) -> Self {
         Self::of(&["task", name])

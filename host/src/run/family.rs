@@ -24,6 +24,10 @@ pub(crate) enum Notice {
         child: Arc<str>,
         parent: Parent,
     },
+    /// A run that cannot be read is being deleted, and another may wait for it.
+    Lost {
+        run: Arc<str>,
+    },
 }
 
 /// A key with its tenant and workflow, as a store has it.

@@ -47,6 +47,18 @@ impl Machine {
         }
     }
 
+    pub(super) fn await_child(&mut self, path: &StepKey, child: Arc<str>) {
+        // A child that has been damaged cannot say who waits for it.
+        self.terms.insert(Term::child(&child), true);
+        self.set_phase(path, Phase::AwaitingChild(child));
+    }
+
+    /// What this child knows of the step that waits for it, if one does.
+    pub(crate) fn as_parent_of(&self, child: &Arc<str>) -> Option<Parent> {
+        let path = self.state.frames.keys().find(|path| self.child_ids_at(path).contains(child))?;
+        self.awaiting(path).map(|(_, parent)| parent)
+    }
+
     /// The children that its steps wait for.
     pub(crate) fn awaited_children(&self) -> impl Iterator<Item = &Arc<str>> {
         let frames = self.state.frames.values().filter(|_| self.state.children > 0);

@@ -155,9 +155,7 @@ impl Machine {
             Fact::Failed { step, code, message, data, .. } if self.is_abandoned(&step) => {
                 self.end_abandoned(&step, Ending::Failed(Failure { code, message, data, step: step.path().clone() }));
             }
-            Fact::Spawned { step, child } if self.takes_outcome(&step) => {
-                drop(self.set_phase(&step, Phase::AwaitingChild(child)))
-            }
+            Fact::Spawned { step, child } if self.takes_outcome(&step) => self.await_child(&step, child),
             Fact::Offered { step } if self.takes_outcome(&step) => self.offer(&step, 0),
             Fact::Returned { step, value } if self.takes_outcome(&step) => self.returned(&step, value),
             Fact::Failed { step, code, message, data, retry_at } if self.takes_outcome(&step) => {
