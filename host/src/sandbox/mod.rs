@@ -170,8 +170,12 @@ impl Sandbox {
 
     /// Removes all that was made of these owners' code, and keeps no more of it.
     pub(crate) async fn purge(&self, owners: Vec<Owner>) -> Result<()> {
-        let shared = self.shared.clone();
-        blocking(move || shared.library.purge(owners)).await
+        let (shared, owners) = (self.shared.clone(), owners.into_iter().collect());
+        blocking(move || {
+            shared.library.purge(&owners);
+            shared.bases.purge(&owners);
+        })
+        .await
     }
 
     /// Runs a step once. An error is the host's own fault, and costs the step no attempt.

@@ -83,11 +83,15 @@ async fn guest(sandbox: &Sandbox, name: &str) -> Result<Built, BuildError> {
 }
 
 pub(super) async fn script(form: ScriptForm, text: &str, files: &[(&str, &str)]) -> Result<Built, BuildError> {
+    SANDBOX.script(unbuilt(form, text, files)).await
+}
+
+fn unbuilt(form: ScriptForm, text: &str, files: &[(&str, &str)]) -> Script {
     let add = |source: crate::Source, (name, text): &(&str, &str)| source.with_file(name, text.to_string());
     let source = files.iter().fold(crate::Source::memory("step.js", text.to_owned()), add);
     let read = Arc::new(crate::workflow::imports::Resolver::over(&source));
     let start = Place { file: "step.js".into(), line: 1, column: 1 };
-    SANDBOX.script(Script { form, text: text.into(), start, read, variables: None }).await
+    Script { form, text: text.into(), start, read, variables: None }
 }
 
 pub(super) async fn outcome(built: &Built, execution: Execution) -> Outcome {
@@ -274,4 +278,28 @@ async fn a_script_fails_as_a_component_does() {
         let built = script(ScriptForm::Body, text, &[]).await.unwrap();
         assert_eq!(failed(outcome(&built, Run::default().execution(json!({}))).await).code, code, "{text}");
     }
+}
+
+#[tokio::test]
+async fn a_purge_frees_what_was_loaded_of_an_owners_script() {
+    struct Owned(Built);
+    #[async_trait::async_trait]
+    impl Blobs for Owned {
+        async fn get(&self, digest: Digest) -> Result<Bytes> {
+            self.0.get(digest).await
+        }
+
+        fn owner(&self, _: Digest) -> Option<Owner> {
+            Some(7)
+        }
+    }
+    let upload = unbuilt(ScriptForm::Module, "export default () => 'owned'", &[]);
+    let blobs = Owned(SANDBOX.for_tenant("acme", 7).script(upload).await.unwrap());
+    let (code, shared) = (blobs.0.code, &SANDBOX.shared);
+    let loaded = shared.script(code.component, code.program.unwrap(), &blobs, &Flow::default()).await;
+    let (program, base) = (loaded.ok().unwrap().1, shared.bases.get(code, &blobs).await.unwrap());
+    let holders = || [Arc::strong_count(&program), Arc::strong_count(&base)];
+    assert_eq!(holders(), [2, 2]);
+    SANDBOX.purge(vec![7]).await.unwrap();
+    assert_eq!(holders(), [1, 1]);
 }

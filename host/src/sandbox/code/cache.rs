@@ -31,6 +31,12 @@ const USE_PRECISION: Duration = Duration::from_hours(1);
 /// The tenant whose upload an entry was made of, as a number that no other tenant of any store has.
 pub(crate) type Owner = u64;
 
+impl<T> Lru<(T, Option<Owner>)> {
+    pub(crate) fn remove_owned_by(&mut self, owners: &HashSet<Owner>) -> Vec<(T, Option<Owner>)> {
+        self.remove_where(|(_, owner)| owner.is_some_and(|owner| owners.contains(&owner)))
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Key {
     digest: Digest,
@@ -90,7 +96,7 @@ impl Compiled {
 pub(crate) struct Cache {
     wanted: Option<PathBuf>,
     folder: OnceLock<Option<PathBuf>>,
-    memory: Mutex<Lru<Bytes>>,
+    memory: Mutex<Lru<(Bytes, Option<Owner>)>>,
     purged: Mutex<HashSet<Owner>>,
 }
 
@@ -113,7 +119,7 @@ impl Cache {
     }
 
     pub(crate) fn read<T: DeserializeOwned>(&self, key: Key) -> Option<T> {
-        if let Some(bytes) = self.memory.lock().get(&key.digest) {
+        if let Some((bytes, _)) = self.memory.lock().get(&key.digest) {
             return postcard::from_bytes(&bytes).ok();
         }
         let mut bytes = Vec::new();
@@ -129,7 +135,7 @@ impl Cache {
     /// A file is left to be mapped, which shares its pages between processes. wasmtime ignores the checksum.
     pub(super) fn compiled(&self, key: Key) -> Option<Compiled> {
         let in_memory = self.memory.lock().get(&key.digest);
-        in_memory.map(Compiled::Bytes).or_else(|| self.verify(key, |_| ()).map(Compiled::File))
+        in_memory.map(|(bytes, _)| Compiled::Bytes(bytes)).or_else(|| self.verify(key, |_| ()).map(Compiled::File))
     }
 
     /// Passes an entry's content to `each`, and gives its path if it proves whole.
@@ -161,7 +167,7 @@ impl Cache {
         }
         if !matches!(saved, Some(Ok(()))) {
             let weight = bytes.len();
-            self.memory.lock().insert(key.digest, bytes, weight);
+            self.memory.lock().insert(key.digest, (bytes, key.owner), weight);
         }
     }
 
@@ -183,8 +189,9 @@ impl Cache {
         Ok(())
     }
 
-    /// Removes these owners' files, and saves no more for them: a compilation may still be under way.
+    /// Removes these owners' entries, and saves no more files for them: a compilation may still be under way.
     pub(super) fn purge(&self, owners: &HashSet<Owner>) {
+        self.memory.lock().remove_owned_by(owners);
         if owners.is_subset(&self.purged.lock()) {
             return;
         }
@@ -265,6 +272,16 @@ mod tests {
         cache.purge(&[7].into());
         cache.write(key, &"late").await;
         assert_eq!(fs::read_dir(home.path().join("compiled")).unwrap().count(), 0);
+    }
+
+    #[tokio::test]
+    async fn a_purge_reaches_what_is_kept_in_memory() {
+        let (cache, key) = (Arc::new(Cache::new(None)), |owner: Owner| Key::new("test", &owner).owned_by(Some(owner)));
+        for owner in [7, 8] {
+            cache.write(key(owner), &owner).await;
+        }
+        cache.purge(&[7].into());
+        assert_eq!([7, 8].map(|owner| cache.read::<Owner>(key(owner))), [None, Some(8)]);
     }
 
     #[tokio::test]

@@ -41,7 +41,7 @@ const PROGRAM_BYTES: usize = 64 << 20;
 
 pub(super) struct Library {
     components: Mutex<Lru<(Arc<Loaded>, Option<Owner>)>>,
-    programs: Mutex<Lru<Arc<Program>>>,
+    programs: Mutex<Lru<(Arc<Program>, Option<Owner>)>>,
     loading: Locks<Digest>,
     compilers: Arc<FairSemaphore>,
     pub(super) cache: Arc<Cache>,
@@ -87,22 +87,21 @@ impl Library {
         }
     }
 
-    pub(super) fn purge(&self, owners: Vec<Owner>) {
-        let owners = HashSet::from_iter(owners);
-        self.cache.purge(&owners);
+    pub(super) fn purge(&self, owners: &HashSet<Owner>) {
+        self.cache.purge(owners);
+        self.programs.lock().remove_owned_by(owners);
         // A removed file stays on the disk for as long as it is mapped.
-        let _unmapped_after_the_lock =
-            self.components.lock().remove_where(|(_, owner)| owner.is_some_and(|owner| owners.contains(&owner)));
+        let _unmapped_after_the_lock = self.components.lock().remove_owned_by(owners);
     }
 
     async fn program(&self, digest: Digest, blobs: &dyn Blobs) -> Result<Arc<Program>> {
-        if let Some(program) = self.programs.lock().get(&digest) {
+        if let Some((program, _)) = self.programs.lock().get(&digest) {
             return Ok(program);
         }
         let bytes = Some(blobs.get(digest).await?).filter(|bytes| !image::is_mapped(bytes));
         let weight = bytes.as_ref().map_or(0, Bytes::len);
         let program = Arc::new(Program { bytes, profile: Profile::default() });
-        self.programs.lock().insert(digest, program.clone(), weight);
+        self.programs.lock().insert(digest, (program.clone(), blobs.owner(digest)), weight);
         Ok(program)
     }
 }

@@ -1,6 +1,6 @@
 //! Saving code's memory, as its difference from the image that its script starts from.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -8,9 +8,8 @@ use parking_lot::Mutex;
 
 use crate::format::Blob;
 use crate::model::lru::Lru;
-use crate::sandbox::Blobs;
 use crate::sandbox::code::image::{self, Memory, PAGE};
-use crate::sandbox::engines;
+use crate::sandbox::{Blobs, Owner, engines};
 use crate::store::damaged;
 use crate::workflow::plan::Code;
 use crate::{Digest, Result};
@@ -27,7 +26,7 @@ pub(crate) struct Base {
     own: BTreeMap<usize, Box<[u8; PAGE]>>,
 }
 
-pub(crate) struct Bases(Mutex<Lru<Arc<Base>>>);
+pub(crate) struct Bases(Mutex<Lru<(Arc<Base>, Option<Owner>)>>);
 
 impl Bases {
     pub(crate) fn new() -> Self {
@@ -37,28 +36,32 @@ impl Bases {
     pub(crate) async fn get(&self, Code { component, program }: Code, blobs: &dyn Blobs) -> Result<Arc<Base>> {
         let unreadable = || damaged("a workflow's code has no image");
         let program = program.ok_or_else(unreadable)?;
-        if let Some(base) = self.0.lock().get(&program) {
+        if let Some((base, _)) = self.0.lock().get(&program) {
             return Ok(base);
         }
         let known = self.0.lock().get(&component);
         let engine = match (known, engines::javascript()) {
-            (Some(base), _) => base.engine.clone(),
+            (Some((base, _)), _) => base.engine.clone(),
             (None, (built_in, wasm)) => {
                 let wasm = if built_in == component { wasm } else { blobs.get(component).await? };
                 let engine = Arc::new(Memory::of_engine(&wasm).ok_or_else(unreadable)?);
-                self.keep(component, Base { engine: engine.clone(), own: BTreeMap::new() }, engine.bytes().len());
+                self.keep(component, None, Base { engine: engine.clone(), own: BTreeMap::new() }, engine.bytes().len());
                 engine
             }
         };
         let (image, mut base) = (blobs.get(program).await?, Base { engine, own: BTreeMap::new() });
         image::patches(&image).ok_or_else(unreadable)?.for_each(|(address, bytes)| base.write(address, bytes));
         let weight = (base.own.len() + 1) * PAGE;
-        Ok(self.keep(program, base, weight))
+        Ok(self.keep(program, blobs.owner(program), base, weight))
     }
 
-    fn keep(&self, digest: Digest, base: Base, weight: usize) -> Arc<Base> {
+    pub(crate) fn purge(&self, owners: &HashSet<Owner>) {
+        self.0.lock().remove_owned_by(owners);
+    }
+
+    fn keep(&self, digest: Digest, owner: Option<Owner>, base: Base, weight: usize) -> Arc<Base> {
         let base = Arc::new(base);
-        drop(self.0.lock().insert(digest, base.clone(), weight));
+        drop(self.0.lock().insert(digest, (base.clone(), owner), weight));
         base
     }
 }
