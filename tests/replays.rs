@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::server::TOKEN;
 use crate::support::site::{Site, reply};
-use crate::support::{DONE, FAILED, Project, guest};
+use crate::support::{DONE, FAILED, Project, SUSPENDED, guest};
 
 fn shop() -> Site {
     Site::new(|_| reply(200, &[("x-order", "7")], r#"{"sum":40}"#))
@@ -219,4 +219,28 @@ fn a_saved_case_has_the_runs_variables_and_what_it_remembered_and_finds_code() {
     project.cli(&["run", "count.ts", "--id", "r"]).failed("step_failed");
     project.cli(&["replay", "r", "--save", "r.test.yaml"]).json(DONE);
     project.env("WASMSTEP_VAR_BY", "3").cli(&["test", "r.test.yaml"]).json(DONE);
+}
+
+#[test]
+fn a_saved_case_answers_a_step_that_runs_again_or_stands_in_for_it() {
+    let (fails, succeeds) = ("throw new Error('no')", "return 1");
+    for (record, end, given, kept) in [
+        ("failed", fails, &[4][..], &[4][..]),
+        ("all", succeeds, &[3, 4], &[3, 4]),
+        ("failed", succeeds, &[4], &[]),
+        ("none", fails, &[4], &[]),
+    ] {
+        let (project, js) = (Project::new(), format!("if (ctx.resumeData?.n !== 4) return ctx.suspend({{}}); {end}"));
+        let retry = json!({ "attempts": 2, "delay": "1ms" });
+        let step = json!({ "id": "s", "js": js, "suspend": "again", "record": record, "retry": retry });
+        project.run(json!([step]), json!({})).json(SUSPENDED);
+        for n in given {
+            project.cli(&["resume", "r", "--data", &json!({ "n": n }).to_string()]);
+        }
+        project.cli(&["replay", "r", "--save", "r.test.json"]).json(DONE);
+        let saved: Value = std::fs::read_to_string(project.path("r.test.json")).unwrap().parse().unwrap();
+        let then = Vec::from_iter(kept.iter().map(|n| json!({ "answer": { "n": n }, "step": "s" })));
+        assert_eq!(saved["cases"][0]["then"], json!(then), "{record}: {end}");
+        project.cli(&["test"]).json(DONE);
+    }
 }

@@ -11,7 +11,7 @@ use crate::format::{Blob, Recorded, StoredStep};
 use crate::model::key::StepKey;
 use crate::model::value::load_any;
 use crate::workflow::access::vars;
-use crate::workflow::plan::{Kind, Plan, ROOT};
+use crate::workflow::plan::{Kind, Plan, ROOT, Suspend};
 use crate::{Digest, ErrorCode, Failure, Json, Result, Run, Workflow};
 
 #[derive(Serialize, Deserialize)]
@@ -45,15 +45,17 @@ pub(crate) struct ExportedStep {
     pub(super) began: u64,
     pub(super) ended: u64,
     pub(super) key: [u8; 16],
-    pub(super) attempts: u32,
+    pub(crate) attempts: u32,
     /// `None` if its `with` failed.
     pub(super) input: Option<Json>,
     pub(crate) output: Option<Json>,
     pub(crate) error: Option<Box<Failure>>,
-    pub(super) suspend_payload: Option<Json>,
+    pub(crate) suspend_payload: Option<Json>,
     /// Whether its output was handed on as an answer, and whether anybody gave it one.
     pub(crate) is_answer: bool,
     pub(crate) was_answered: bool,
+    /// Whether its node has `suspend: again`, so that only a recording has its answer.
+    pub(crate) runs_again: bool,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -91,6 +93,7 @@ impl Engine {
                 output: load_any(step.output.as_ref(), &view.chunks).await?,
                 suspend_payload: load_any(step.suspend_payload.as_ref(), &view.chunks).await?,
                 was_answered: step.answered.is_some(),
+                runs_again: plan.node(step.node).step().is_some_and(|it| it.suspend == Some(Suspend::Again)),
                 error: step.error,
                 path: step.key,
                 began,

@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use crate::cli::text::names_of;
 use crate::engine::Tries;
 use crate::engine::export::{Export, ExportedStep, Role};
-use crate::format::recording::{End, Sent};
+use crate::format::RecordedItem;
+use crate::format::recording::{End, Sent, Try};
 use crate::model::key::StepKey;
 use crate::workflow::relative;
 use crate::{Ended, FailureCode, Json, Replay, Verdict};
@@ -29,7 +30,9 @@ pub(super) fn suite(
     let folder = in_real_folder(file)?.with_file_name("");
     let steps = stand_ins(export, replay);
     let is_live = |path: &StepKey| !path.lineage().any(|outer| steps.contains_key(outer));
-    let mut then = Vec::from_iter(export.steps.iter().filter(|step| is_live(&step.path)).filter_map(answer));
+    let live = export.steps.iter().filter(|step| is_live(&step.path));
+    let mut then =
+        Vec::from_iter(live.flat_map(|step| answers(export, step).into_iter().flatten().map(|it| give(step, it))));
     if export.is_cancelled {
         then.push(Json::of(&json!({ "cancel": true })));
     }
@@ -41,8 +44,12 @@ pub(super) fn suite(
         replies.into_iter().map(|((method, url), reply)| json!({ "method": method, "url": url, "reply": reply }));
     let undos = export.undo_paths();
     let last = replay.steps.iter().rfind(|(path, _)| !undos.contains(&***path));
+    let stand_in = last.and_then(|(path, _)| steps.get(&**path));
     let mut expect = match last.map(|(_, step)| step.now.as_ref().unwrap_or(&step.was)) {
         _ if export.is_cancelled => json!({ "status": "cancelled" }),
+        _ if stand_in.is_some_and(|it| it.get("fails").is_some()) => {
+            json!({ "error": { "code": FailureCode::StepFailed } })
+        }
         Some(Ended::Error(error)) => json!({ "error": { "code": error.code } }),
         _ => json!({ "status": "success" }),
     };
@@ -66,7 +73,9 @@ pub(super) fn suite(
 
 fn stand_ins<'e>(export: &'e Export, replay: &Replay) -> IndexMap<&'e str, Json> {
     let stand_in = |step: &ExportedStep| {
-        let verdict = replay.steps.get(&*step.path).map(|it| it.verdict);
+        // A step whose answer was not kept has been replayed only as far as its question.
+        let replayed = replay.steps.get(&*step.path).filter(|_| answers(export, step).is_some());
+        let verdict = replayed.map(|it| it.verdict);
         let stands_in = match (&step.role, verdict) {
             (Role::Step, None | Some(Verdict::Unrecorded)) => !step.is_answer,
             // A replay does not go through code's undos, and a `fetch` needs its reply.
@@ -91,19 +100,36 @@ fn stand_ins<'e>(export: &'e Export, replay: &Replay) -> IndexMap<&'e str, Json>
     steps
 }
 
-/// The item of `then` that answers the step as it was answered.
-fn answer(step: &ExportedStep) -> Option<Json> {
+/// The answers that a step was given. `None` if it ran again with one that was not kept.
+fn answers(export: &Export, step: &ExportedStep) -> Option<Vec<Json>> {
     let is_approval = step.is_fetch() || step.role == Role::Step && !step.is_answer;
+    if !step.was_answered || !is_approval {
+        return Some(Vec::from_iter(step.output.clone().filter(|_| step.was_answered)));
+    }
     let is_denied = step.error.as_ref().is_some_and(|error| error.code == FailureCode::Denied);
-    let answer = match step.was_answered {
-        true if is_approval => Json::of(&json!({ "approved": !is_denied })),
-        true => step.output.clone()?,
-        false => return None,
-    };
-    Some(Json::of(&IndexMap::<_, _>::from(match &step.role {
+    let (mut asked, mut is_kept) = (Vec::new(), is_denied || !step.runs_again);
+    if step.runs_again {
+        for recorded in export.recordings.iter().filter(|it| it.step == step.path) {
+            let RecordedItem::Try(attempt, recorded) = &recorded.item else { continue };
+            let Try { suspend_payload, resume_data, .. } = Try::decode(recorded)?;
+            asked.extend(suspend_payload.zip(resume_data));
+            is_kept |= *attempt == step.attempts;
+        }
+    }
+    // Each try after an answer gets it.
+    asked.dedup();
+    // The record shows the step's last wait, which was for a request unless the step asked that itself.
+    let was_request = asked.last().map(|(payload, _)| payload) != step.suspend_payload.as_ref();
+    let verdict = was_request.then(|| Json::of(&json!({ "approved": !is_denied })));
+    is_kept.then(|| asked.into_iter().map(|(_, answer)| answer).chain(verdict).collect())
+}
+
+/// The item of `then` that gives a step this answer.
+fn give(step: &ExportedStep, answer: Json) -> Json {
+    Json::of(&IndexMap::<_, _>::from(match &step.role {
         Role::Wait(Some(signal)) => [("signal", Json::of(signal)), ("data", answer)],
         _ => [("answer", answer), ("step", Json::of(&*step.path))],
-    })))
+    }))
 }
 
 /// A store does not know what a workflow's file is called.
