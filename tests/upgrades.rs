@@ -271,3 +271,23 @@ fn an_effect_whose_node_an_upgrade_removed_is_not_repeated_by_a_retry() {
         assert_eq!(site.lines(), ["POST /"]);
     }
 }
+
+#[test]
+fn each_request_keeps_to_its_own_rule_when_an_upgrade_reorders_them() {
+    let (project, site) = (Project::new(), Site::ok());
+    let rule = |name: &str| {
+        let approve = json!({ "timeout": "1h", "notify": [js(name, "return ctx.input.payload.url")] });
+        json!({ "url": format!("{}/{name}", site.url), "approve": approve })
+    };
+    let body = format!("for (const name of 'ab') await fetch(`{}/${{name}}`); return 1", site.url);
+    let step = |names: [&str; 2]| json!({ "id": "s", "js": body, "allow": { "http": names.map(rule) } });
+    let before = project.run(json!([step(["a", "b"])]), json!({})).json(SUSPENDED);
+    project.write("flow.json", flow(&[step(["b", "a"])]).to_string());
+    assert_eq!(project.cli(&["upgrade", "r", "--with", "flow.json"]).json(DONE)["waits"], before["waits"]);
+    let approve = || project.cli(&["resume", "r", "--data", r#"{"approved":true}"#]);
+    approve().json(SUSPENDED);
+    let run = approve().json(DONE);
+    for name in ["a", "b"] {
+        assert_eq!(run["steps"][format!("s/{name}")]["output"], rule(name)["url"]);
+    }
+}
