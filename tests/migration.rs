@@ -20,7 +20,7 @@ const RUNS: usize = 13;
 const COPIES: usize = 10_000;
 
 /// At the address that the stored workflows name. It replies with the header `x-key`, or else the body.
-static SITE: LazyLock<Site> = LazyLock::new(|| {
+pub static SITE: LazyLock<Site> = LazyLock::new(|| {
     let listener = eventually("the port to be free", || TcpListener::bind("127.0.0.1:8917").ok());
     Site::on(listener, |socket| socket, |it| reply(200, &[], it.headers.get("x-key").unwrap_or(&it.body)))
 });

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
+use crate::migration::SITE;
 use crate::support::{DONE, Project, eventually, repository};
 
 fn releases() -> Vec<(PathBuf, Project)> {
@@ -128,4 +129,40 @@ fn the_undos_of_code_run_when_it_is_cancelled() {
         project.cli(&["signal", "holder", "closed"]);
         assert!(project.cli(&["events", "holder"]).stdout.contains("closed ledger of 200"));
     }
+}
+
+#[test]
+fn python_steps_replay_and_go_on_after_a_wait() {
+    for (_, project) in with_format_2() {
+        assert_eq!(project.cli(&["replay", "priced"]).json(DONE)["steps"]["after"]["verdict"], "same");
+        for run in ["pricing", "repriced"] {
+            assert_eq!(project.cli(&["resume", run, "--data", "{}"]).json(DONE)["result"]["gross"], "120.00");
+        }
+    }
+}
+
+#[test]
+fn approvals_signals_and_a_tenants_plugin_and_secret_go_on() {
+    let (site, approved) = (&*SITE, r#"{"approved":true}"#);
+    for (_, mut project) in with_format_2() {
+        project.env("WASMSTEP_TENANT_KEY", "the-key-of-the-stores-in-tests-released");
+        assert_eq!(project.cli(&["resume", "courier", "--data", approved]).json(DONE)["result"], "mock 2");
+        assert_eq!(project.cli(&["replay", "pending"]).json(DONE)["steps"]["model"]["verdict"], "same");
+
+        let server = project.serve(&[]);
+        let show = || server.get("/v1/runs/pending").json(200);
+        let before = show();
+        for wait in before["waits"].as_array().unwrap() {
+            server.post(&format!("/v1/runs/pending/waits/{}", wait["id"].as_str().unwrap()), approved);
+        }
+        let output = |step: &str| eventually(step, || show()["steps"][step].get("output").cloned());
+        assert_eq!(output("all/approval"), before["steps"]["all/approval"]["suspendPayload"]["body"]);
+        assert_eq!(output("all/untold/bell"), json!({ "rung": true }));
+        assert_eq!(output("all/untold/custom"), json!({ "n": 2 }));
+        assert_eq!(output("all/untold/secret"), "[secret]");
+        for step in ["all/asleep", "all/backing-off"] {
+            assert_eq!(show()["steps"][step], before["steps"][step]);
+        }
+    }
+    assert!(site.received().iter().all(|request| request.path != "/read"), "a recorded request was sent again");
 }
