@@ -53,8 +53,12 @@ async fn a_waiting_run_is_small() {
 #[tokio::test]
 async fn the_state_does_not_grow_with_the_steps() {
     let after = async |steps| {
-        let body =
-            format!("for (let n = 0; n < {steps}; n++) await step.do(`row ${{n}}`, () => n); await step.wait('end')");
+        // The steps are written while it computes, so that little is left for the last write.
+        let body = format!(
+            "for (let n = 0; n < {steps}; n++) await step.do(`row ${{n}}`, () => n);
+            for (const end = Date.now() + 100; Date.now() < end; );
+            await step.wait('end')"
+        );
         stored(json!({ "id": "flow" }), &body).await.state
     };
     assert!(after(count("WASMSTEP_STEPS", 5000)).await < after(200).await + 2000);

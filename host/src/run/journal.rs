@@ -11,7 +11,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::Machine;
-use crate::format::{Document, Encoder, Entry, History, PAGE, Recorded, Segment, Series, StoredStep};
+use crate::format::{Document, Encoder, Entry, Fact, History, PAGE, Recorded, Segment, Series, StoredStep};
 use crate::model::value::Chunks;
 use crate::workflow::plan::Plan;
 use crate::{Digest, Event, Json, Result, Term};
@@ -89,6 +89,12 @@ impl Journal {
 
     pub(crate) fn apply(&mut self, entry: Entry) {
         self.unwritten_bytes += entry.fact.weight();
+        if let Fact::Saved { step, .. } = &entry.fact
+            && let Some(code) = self.machine.state().coroutines.get(step)
+        {
+            // The image replaces these turns, which only a new snapshot leaves out.
+            self.tail_size.1 += code.tail.iter().map(|turn| turn.weight()).sum::<usize>();
+        }
         self.unwritten.push(entry.clone());
         self.machine.apply(entry);
     }
