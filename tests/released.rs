@@ -150,7 +150,7 @@ fn approvals_signals_and_a_tenants_plugin_and_secret_go_on() {
         assert_eq!(project.cli(&["replay", "pending"]).json(DONE)["steps"]["model"]["verdict"], "same");
 
         let server = project.serve(&[]);
-        let show = || server.get("/v1/runs/pending").json(200);
+        let show = || server.get("/v1/runs/pending").json(202);
         let before = show();
         for wait in before["waits"].as_array().unwrap() {
             server.post(&format!("/v1/runs/pending/waits/{}", wait["id"].as_str().unwrap()), approved);
