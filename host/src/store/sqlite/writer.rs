@@ -5,6 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use rusqlite::Connection;
+use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use super::open::BUSY_TIMEOUT;
@@ -15,10 +16,10 @@ use crate::store::{Change, Commit, Committed, Row};
 /// Past this, a transaction would keep other processes waiting for too long.
 const MAX_BATCH: usize = 1024;
 
-/// After a transaction that several callers shared, the next waits about as long as they need to come back.
-/// Otherwise a busy host spends much of its processor on syncs of two or three runs each.
-const PAUSE_PER_CALLER: Duration = Duration::from_micros(35);
-const LONGEST_PAUSE: Duration = Duration::from_millis(1);
+/// A transaction waits for this many callers, in so many pauses of this length, while the host is busy.
+const ENOUGH_CALLERS: usize = 24;
+const MAX_PAUSES: usize = 10;
+const PAUSE: Duration = Duration::from_micros(250);
 
 /// How long a checkpoint that is to make room waits for readers.
 const CHECKPOINT_TIMEOUT: Duration = Duration::from_millis(200);
@@ -61,7 +62,12 @@ impl Write {
     }
 }
 
-type Request = (Write, oneshot::Sender<Result<Written, DbError>>);
+struct Request {
+    write: Write,
+    reply: oneshot::Sender<Result<Written, DbError>>,
+    /// The one that its caller is on.
+    runtime: Option<Handle>,
+}
 
 enum Job {
     Write(Request),
@@ -80,7 +86,7 @@ impl Writer {
     pub(super) async fn write(&self, write: Write) -> Result<Written, DbError> {
         let (reply, written) = oneshot::channel();
         // If the thread is gone, the reply's sender is dropped with the job.
-        let _ = self.0.send(Job::Write((write, reply)));
+        let _ = self.0.send(Job::Write(Request { write, reply, runtime: Handle::try_current().ok() }));
         written.await.unwrap_or(Err(DbError::Closed))
     }
 
@@ -91,6 +97,28 @@ impl Writer {
     }
 }
 
+/// Waits for more callers while all of the host's threads have work, as those it has could not go on anyway.
+/// Otherwise a busy host spends much of its processor on syncs of two or three runs each.
+fn gather(first: Request, waiting: &mut dyn Iterator<Item = Request>) -> Vec<Request> {
+    let metrics = first.runtime.as_ref().map(Handle::metrics);
+    let is_busy = || {
+        // The count is odd while a thread is parked.
+        metrics
+            .as_ref()
+            .is_some_and(|it| (0..it.num_workers()).all(|thread| it.worker_park_unpark_count(thread) % 2 == 0))
+    };
+    let (mut batch, mut pauses) = (vec![first], 0..MAX_PAUSES);
+    // What may follow a deletion depends on how much that erases.
+    while batch.len() < ENOUGH_CALLERS && !batch.last().is_some_and(|last| last.write.frees_space()) {
+        match waiting.next() {
+            Some(request) => batch.push(request),
+            None if is_busy() && pauses.next().is_some() => thread::sleep(PAUSE),
+            None => break,
+        }
+    }
+    batch
+}
+
 /// What the writing thread owns.
 struct Session {
     db: Connection,
@@ -99,7 +127,7 @@ struct Session {
 
 impl Session {
     fn serve(self, jobs: &mpsc::Receiver<Job>) {
-        let mut closing = None;
+        let (mut closing, mut callers) = (None, 0);
         while closing.is_none()
             && let Ok(first) = jobs.recv()
         {
@@ -111,10 +139,8 @@ impl Session {
                 }
             });
             let Some(first) = waiting.next() else { continue };
-            let callers = self.write(vec![first], &mut waiting) as u32;
-            if callers > 2 {
-                thread::sleep((PAUSE_PER_CALLER * callers).min(LONGEST_PAUSE));
-            }
+            let batch = if callers > 1 { gather(first, &mut waiting) } else { vec![first] };
+            callers = self.write(batch, &mut waiting);
         }
         let Self { db, reserve } = self;
         reserve.close(db);
@@ -136,7 +162,7 @@ impl Session {
         let callers = batch.len();
         match outcomes {
             Ok(outcomes) => {
-                for ((write, reply), written) in batch.into_iter().zip(outcomes) {
+                for (Request { write, reply, .. }, written) in batch.into_iter().zip(outcomes) {
                     if matches!(write, Write::Vacuum) && written.erased < erase::STEP {
                         // The log may still hold what has been erased.
                         self.checkpoint("TRUNCATE");
@@ -145,7 +171,7 @@ impl Session {
                     drop(reply.send(Ok(written)));
                 }
             }
-            Err(error) if callers == 1 => drop(batch.remove(0).1.send(Err(error))),
+            Err(error) if callers == 1 => drop(batch.remove(0).reply.send(Err(error))),
             // One write that cannot be made must not fail the others.
             Err(_) => batch.into_iter().for_each(|request| _ = self.write(vec![request], &mut std::iter::empty())),
         }
@@ -161,7 +187,7 @@ impl Session {
         let mut transaction = || {
             self.db.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
             let (mut outcomes, mut erased) = (Vec::new(), 0);
-            while let Some((write, _)) = batch.get(outcomes.len()) {
+            while let Some(Request { write, .. }) = batch.get(outcomes.len()) {
                 let written = write.apply(&self.db)?;
                 erased += written.erased;
                 outcomes.push(written);
@@ -169,7 +195,7 @@ impl Session {
                     batch.extend(waiting.next());
                 }
             }
-            if !batch.iter().all(|(write, _)| write.frees_space()) {
+            if !batch.iter().all(|request| request.write.frees_space()) {
                 self.reserve.fill(&self.db)?;
             }
             self.db.prepare_cached("COMMIT")?.execute([])?;
