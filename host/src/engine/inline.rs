@@ -11,6 +11,8 @@ use tokio::runtime::Handle;
 use tokio::sync::oneshot::Receiver;
 use tokio::sync::oneshot::error::TryRecvError;
 
+use crate::system::repoll::repolling;
+
 /// A driver that has yet to end. It gets a task of its own when this is dropped.
 pub(super) struct InlineDriver(Option<BoxFuture<'static, ()>>);
 
@@ -36,7 +38,7 @@ impl InlineDriver {
 impl Drop for InlineDriver {
     fn drop(&mut self) {
         if let (Some(driver), Ok(runtime)) = (self.0.take(), Handle::try_current()) {
-            runtime.spawn(driver);
+            runtime.spawn(repolling(driver));
         }
     }
 }

@@ -16,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::system::os;
+use crate::system::repoll::repolling;
 
 /// How long a client may take over a request's head, be silent in its body, stay idle, or leave a reply unread.
 pub(super) const CLIENT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -48,7 +49,7 @@ pub(super) async fn accept(listener: TcpListener, router: Router, stop: impl Fut
             match listener.accept().await {
                 Ok((stream, _)) => {
                     let serving = serve(stream, router.clone(), stopping.child_token());
-                    tasks.spawn(async move { (serving.await, drop(place)) });
+                    tasks.spawn(async move { (repolling(pin!(serving)).await, drop(place)) });
                 }
                 Err(error) => {
                     tracing::warn!(%error, "a connection could not be accepted");

@@ -2,4 +2,5 @@
 
 pub(crate) mod draft;
 pub(crate) mod os;
+pub(crate) mod repoll;
 pub(crate) mod tls;
