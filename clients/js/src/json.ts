@@ -8,7 +8,7 @@ const MARK = randomUUID();
 const MARKED = new RegExp(`"${MARK}([^"]+)"`, "g");
 
 export function parse(text: string): Json {
-  if (!/\d{16}/.test(text)) return JSON.parse(text);
+  if (!/(^|[:,[\s])-?\d{16}/.test(text)) return JSON.parse(text);
   let isInString = false;
   const marked = text.replace(/\\.|"|-?\d[\d.e+-]*/gi, (token) => {
     if (token === '"') isInString = !isInString;

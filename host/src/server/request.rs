@@ -196,11 +196,6 @@ fn broken(cause: impl std::fmt::Display) -> Error {
     ErrorCode::InvalidInput.because(format!("the body could not be read: {cause}; send it again"))
 }
 
-/// For `deserialize_with`: a value from outside, held to all the rules of [`Json::parse`].
-pub(super) fn checked<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Json, D::Error> {
-    Json::parse(Json::deserialize(deserializer)?.as_str()).map_err(serde::de::Error::custom)
-}
-
 /// A length of time, such as `250ms`, `30s`, `2h` or `7d`.
 #[derive(Clone, Copy, Default, schemars::JsonSchema)]
 #[schemars(inline, example = &"30s", extend("pattern" = "^(0|[0-9]{1,9}(ms|s|m|h|d))$"))]

@@ -87,6 +87,12 @@ impl Json {
         Self::checked(text, usize::MAX)
     }
 
+    /// For `deserialize_with`: a value from outside, held to all the rules of [`Json::parse`].
+    #[cfg(feature = "server")]
+    pub(crate) fn deserialize_checked<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::parse(raw::deserialize(deserializer)?).map_err(D::Error::custom)
+    }
+
     /// The JSON form of a Rust value.
     pub fn from_value(value: &(impl Serialize + ?Sized)) -> Result<Self, JsonError> {
         Self::parse(serde_json::to_string(value)?)

@@ -13,7 +13,7 @@ use crate::server::access::{Caller, OPERATE, READ, RUN};
 use crate::server::call::{Context, calls};
 use crate::server::payload::{Fields, Files, Value};
 use crate::server::reply::{DONE, Done, Reply, Respond, status_of_run};
-use crate::server::request::{Span, checked};
+use crate::server::request::Span;
 use crate::server::route::Route;
 use crate::{ErrorCode, Json, Result, RetryPreview, Run, Workflow};
 
@@ -137,7 +137,7 @@ impl Wanted {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct NewRun {
     /// The workflow's input.
-    #[serde(default = "Json::empty_object", deserialize_with = "checked")]
+    #[serde(default = "Json::empty_object", deserialize_with = "Json::deserialize_checked")]
     pub(crate) input: Json,
     /// The run's id. The same start again returns the run that exists. By default one is made up.
     #[schemars(with = "Option<RunId>")]
@@ -155,7 +155,7 @@ pub(crate) struct NewRun {
 pub(crate) struct RunOfSource {
     pub(crate) source: Files,
     /// The workflow's input.
-    #[serde(default = "Json::empty_object", deserialize_with = "checked")]
+    #[serde(default = "Json::empty_object", deserialize_with = "Json::deserialize_checked")]
     pub(crate) input: Json,
     /// The run's id.
     #[schemars(with = "Option<RunId>")]
