@@ -1,6 +1,6 @@
 //! What callers ask of a run, and how its driver hears of it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use crate::format::{Parent, Prior, Start};
 use crate::run::WaitChoice;
 use crate::sandbox::report::Report;
-use crate::{Digest, FailureCode, Json, Result, Run, StepError, Workflow};
+use crate::{Digest, FailureCode, Json, Result, Run, StepError, WorkerTask, Workflow};
 
 #[derive(Clone)]
 pub(crate) enum Request {
@@ -55,11 +55,13 @@ pub(crate) enum Amendment {
         parent: Parent,
         result: Result<Json, Failed>,
     },
-    /// A worker takes tasks, which it then finds by its ticket.
+    /// A worker takes tasks. A driver on its own host leaves them in `taken`; otherwise it finds them by its ticket.
     Take {
         names: Vec<Arc<str>>,
         most: usize,
         ticket: u64,
+        #[serde(skip)]
+        taken: Arc<OnceLock<Vec<WorkerTask>>>,
     },
     /// A worker's heartbeat, or how its task has ended.
     Report {

@@ -49,6 +49,11 @@ impl Tasks {
         self.running.is_empty()
     }
 
+    /// Whether its one task, which is yet to start, is to offer a step to workers.
+    pub(super) fn is_lone_offer(&self, machine: &Machine) -> bool {
+        self.running.is_empty() && self.queued.len() == 1 && machine.worker_at(&self.queued[0]).is_some()
+    }
+
     /// Starts what is queued, once all that was told to stop has: an undo must not overlap what it cleans up after.
     /// While it `holds_steps`, only expressions are. Says whether any of it may send a request.
     pub(super) fn launch(

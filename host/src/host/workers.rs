@@ -110,8 +110,14 @@ impl Host {
         let take = async |index: usize| {
             let (most, ticket, Reserved(_, run)) =
                 (most / count + usize::from(index < most % count), rand::random(), &runs[index]);
-            self.engine.amend(run, Amendment::Take { names: names.to_vec(), most, ticket }).await?;
-            Ok(self.engine.view(run).await?.machine().tasks_of(ticket))
+            let taken = Arc::default();
+            self.engine
+                .amend(run, Amendment::Take { names: names.to_vec(), most, ticket, taken: Arc::clone(&taken) })
+                .await?;
+            match taken.get() {
+                Some(tasks) => Ok(tasks.clone()),
+                None => Ok(Box::pin(self.engine.view(run)).await?.machine().tasks_of(ticket)),
+            }
         };
         let taken: Vec<Result<Vec<WorkerTask>>> = join_all((0..count).map(take)).await;
         let mut tasks = Vec::new();

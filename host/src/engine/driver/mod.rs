@@ -15,6 +15,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use futures::future::{BoxFuture, OptionFuture};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::time::Instant;
@@ -134,7 +135,13 @@ impl Driver {
         let (mut turn_began, applicant) = (Instant::now(), self.applicant.clone());
         loop {
             let now = Instant::now();
+            // An offer is made at once, and so shares the write of what led to it, such as another worker's report.
+            let is_offering = self.tasks.is_lone_offer(self.machine());
             self.advance(now);
+            if is_offering && let Some(ended) = self.tasks.next().now_or_never() {
+                self.take_outcome(ended);
+                continue;
+            }
             if self.write.is_none() {
                 if self.has_nothing_to_do() {
                     return self.write_last(inbox).await;
@@ -154,15 +161,14 @@ impl Driver {
                     }
                 }
                 Some(message) = inbox.recv() => self.take_message(message).await,
-                (step, outcome) = self.tasks.next() => {
+                ended = self.tasks.next() => {
                     // What a step printed comes before its end.
                     for _ in 0..inbox.len() {
                         if let Ok(message) = inbox.try_recv() {
                             self.take_message(message).await;
                         }
                     }
-                    let is_wanted = self.tasks.end(&step);
-                    self.take_outcome(outcome.filter(|_| is_wanted));
+                    self.take_outcome(ended);
                 }
                 Some(isolation) = OptionFuture::from(self.quarantine.as_mut()) => {
                     (self.quarantine, self.isolation) = (None, isolation);
@@ -340,8 +346,9 @@ impl Driver {
         }
     }
 
-    fn take_outcome(&mut self, outcome: Option<Result<Fact>>) {
-        match outcome {
+    fn take_outcome(&mut self, (step, outcome): (StepKey, Option<Result<Fact>>)) {
+        let is_wanted = self.tasks.end(&step);
+        match outcome.filter(|_| is_wanted) {
             Some(Ok(fact)) => {
                 self.schedule.unblock();
                 self.record(fact);

@@ -73,8 +73,10 @@ impl Driver {
                     fact => fact,
                 }
             }
-            Amendment::Take { names, most, ticket } => {
-                return self.set_going(machine.accept_take(&names, most, ticket), None).await;
+            Amendment::Take { names, most, ticket, taken } => {
+                self.set_going(machine.accept_take(&names, most, ticket), None).await?;
+                taken.get_or_init(|| self.machine().tasks_of(ticket));
+                return Ok(());
             }
             Amendment::Report { task, result } => {
                 Some(machine.accept_report(&task, result.map(|it| it.map_err(Into::into)), jitter, now)?)

@@ -56,10 +56,14 @@ pub(crate) fn run_of_task(id: &str) -> Option<Arc<str>> {
 }
 
 impl Machine {
+    /// The name in the `worker` node that is under way at this path, if one is.
+    pub(crate) fn worker_at(&self, path: &str) -> Option<&Arc<str>> {
+        let action = &self.plan.node(self.state.frames.get(path)?.node).step()?.action;
+        if let Action::Worker(name) = action { Some(name) } else { None }
+    }
+
     pub(super) fn offer(&mut self, path: &StepKey, lapses: u32) {
-        let Some(Action::Worker(name)) = self.plan.node(self.frame(path).node).step().map(|step| &step.action) else {
-            return;
-        };
+        let Some(name) = self.worker_at(path) else { return };
         let (name, number) = (name.clone(), self.state.workers.numbered + 1);
         let offer = Offer { name: name.clone(), number, lapses, outages: 0, taken: None, is_abandoned: false };
         self.set_phase(path, Phase::Offering(Box::new(offer)));
