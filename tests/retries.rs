@@ -105,6 +105,20 @@ fn an_effect_that_would_get_another_input_is_not_repeated() {
 }
 
 #[test]
+fn naming_a_step_after_a_divergence_repeats_the_effects_that_followed_it() {
+    for (from, keeps_key) in [("book", false), ("mail", true)] {
+        let (project, shop) = (Project::new(), Shop::new());
+        let steps = json!([shop.undoable("book", "release"), shop.step("mail"), shop.step("bill"), shop.step("ship")]);
+        project.run(steps, json!({})).json(FAILED);
+        shop.mend();
+        project.cli(&["retry", "r", "--id", "second"]).failed("diverged");
+        project.cli(&["retry", "second", "--from", from]).json(DONE);
+        let [mails, bills] = ["mail", "bill"].map(|step| <[_; 2]>::try_from(shop.keys(step)).unwrap());
+        assert_eq!((mails[0] == mails[1], bills[0] == bills[1]), (keeps_key, false));
+    }
+}
+
+#[test]
 fn a_new_key_is_given_on_request() {
     let (project, shop) = (Project::new(), Shop::new());
     project.run(json!([shop.step("ship")]), json!({})).json(FAILED);

@@ -63,10 +63,15 @@ impl<'a> Retry<'a> {
         }
         self.count_rounds(&survey, &mut prior);
         self.drop_results_of_rerun_calls(&survey, &mut prior);
-        // What the run inherited from the one before it, and did not reach, passes on to the next.
+        // What the run inherited from the one before it, and did not take over, passes on to the next.
+        let released = self.released_effects(&survey, &inherited);
         for (key, left) in inherited.nodes.iter().filter(|(key, _)| !survey.is_undone(key)) {
             let mut left = left.clone();
-            left.result.take_if(|_| self.is_named(&survey, key));
+            match self.is_named(&survey, key) {
+                true => left.result = None,
+                false if released.contains(key) => (left.result, left.key) = (None, None),
+                false => {}
+            }
             left.key.take_if(|_| self.has_new_keys && left.result.is_none());
             if let Some(effect) = &left.result {
                 let is_answer = effect.answered.as_ref().is_some_and(|answered| answered.is_result);
@@ -158,6 +163,26 @@ impl<'a> Retry<'a> {
     /// Whether a step may run again, as it was undone, or is in or after the step that `from` names.
     fn is_released(&self, survey: &Survey, step: &StoredStep) -> bool {
         survey.is_undone(&step.key) || self.is_named(survey, &step.key) || step.began > survey.named_end
+    }
+
+    /// The effects that the run inherited and did not take over, and that `from` releases: those that it diverged at, and
+    /// those that had followed them. Steps beside the named one might have led to the latter, which then still stand.
+    fn released_effects<'p>(&self, survey: &Survey, inherited: &'p Prior) -> HashSet<&'p StepKey> {
+        let Some(named) = self.from.and_then(|from| survey.by_key.get(from)) else { return HashSet::new() };
+        let effects = inherited.nodes.iter().filter_map(|(key, node)| Some((key, node.result.as_ref()?.ended)));
+        let (reached, ahead): (Vec<_>, Vec<_>) = effects.partition(|(key, _)| survey.by_key.contains_key(&***key));
+        let follows = |key: &StepKey| *key == named.key || survey.by_key[&**key].began > named.ended;
+        let mut released = Vec::from_iter(reached.into_iter().filter(|(key, _)| follows(key)));
+        let is_beside = |step: &&StoredStep| {
+            (step.began..step.ended).contains(&named.ended) && !survey.lineage(&named.key).any(|it| it == &*step.key)
+        };
+        if let Some(first) = released.iter().map(|(_, ended)| *ended).min()
+            && !survey.by_key.values().any(is_beside)
+        {
+            released
+                .extend(ahead.into_iter().filter(|(key, ended)| *ended > first && inherited.required.contains(*key)));
+        }
+        released.into_iter().map(|(key, _)| key).collect()
     }
 
     /// A step of an undo that failed keeps its key, as that undo may be run again for the same result.

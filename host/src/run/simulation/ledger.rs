@@ -95,9 +95,12 @@ impl Ledger {
 
     /// Whoever names a step lets it, and all that began after it, happen again.
     pub(super) fn release(&mut self, named: &StoredStep, steps: &[StoredStep]) {
-        for node in steps.iter().filter(|step| step.began > named.ended).chain([named]) {
-            self.standing.retain(|key, _| !key.is_within(&node.key));
-        }
+        let later = || steps.iter().filter(|step| step.began > named.ended).chain([named]);
+        // The run never came to the effects that followed one at which it diverged.
+        let has_diverged = later().any(|step| step.status != Status::Success && self.standing.contains_key(&step.key));
+        let is_ahead = |key: &StepKey| has_diverged && steps.iter().all(|step| step.key != *key);
+        let released = self.standing.extract_if(|key, _| is_ahead(key) || later().any(|node| key.is_within(&node.key)));
+        released.filter(|(key, _)| !key.is_within(&named.key)).for_each(|(key, _)| _ = self.kept_keys.remove(&key));
     }
 
     pub(super) fn forget_keys(&mut self) {
