@@ -5,6 +5,7 @@ import inspect
 import logging
 import random
 import threading
+import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -92,7 +93,7 @@ class AsyncWorker:
                 last_error = None
             except Exception as error:
                 if repr(error) != last_error:
-                    log.warning("wasmstep worker: %s", _message(error))
+                    self._warn("take tasks", error)
                 last_error = repr(error)
                 await asyncio.sleep(random.uniform(0.25, 0.75))
             while not room():
@@ -118,9 +119,13 @@ class AsyncWorker:
                 await (self._finish(ctx.id, output) if failure is None else self._fail(ctx.id, failure))
         except (WasmstepError, TimeoutError) as error:
             if not _is_gone(error):
-                log.warning("wasmstep worker: %s", _message(error))
+                self._warn(f"report step {ctx.step_id} of run {ctx.run_id}", error)
         finally:
             heartbeats.cancel()
+
+    def _warn(self, call: str, error: Exception) -> None:
+        why = f"{self._client.url} did not answer in time" if isinstance(error, TimeoutError) else _message(error)
+        log.warning("wasmstep worker: cannot %s: %s", call, why)
 
     async def _handle(self, input: Any, ctx: TaskContext, heartbeats: "asyncio.Task[None]") -> object:
         handler = self._handlers[ctx.name]
@@ -140,13 +145,17 @@ class AsyncWorker:
 
     async def _keep(self, ctx: TaskContext) -> None:
         """Sends heartbeats, and returns when the task is no longer wanted."""
+        pause: float = _HEARTBEAT_SECONDS
         while not ctx.cancelled.is_set():
-            await asyncio.sleep(_HEARTBEAT_SECONDS)
+            await asyncio.sleep(pause)
+            began = time.monotonic()
             try:
-                await asyncio.wait_for(self._poller.keep_task(ctx.id), _HEARTBEAT_SECONDS)
+                await asyncio.wait_for(self._poller.keep_task(ctx.id), _CALL_SECONDS)
             except (WasmstepError, TimeoutError) as error:
                 if _is_gone(error):
                     ctx.cancelled.set()
+            # A server that has stalled finds a heartbeat waiting when it goes on.
+            pause = began + _HEARTBEAT_SECONDS - time.monotonic()
 
     async def _finish(self, task: str, output: object) -> None:
         try:
