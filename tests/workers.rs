@@ -1,10 +1,13 @@
 //! Steps that the operator's own processes run.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
+use wasmstep::{Json, MemoryStore, Source, Store};
 
 use crate::keys::until;
-use crate::support::Project;
 use crate::support::server::{Api, Server};
+use crate::support::{Project, host};
 
 fn serving(project: &Project, more: Value) -> Server {
     let mut node = json!({ "id": "save", "worker": "saveRows", "config": { "table": "rows" } });
@@ -120,4 +123,20 @@ fn a_run_that_lacks_a_secret_keeps_no_worker_from_later_runs() {
     let server = serving(&project, json!({}));
     let taken = server.post("/v1/tasks/take?wait=20s", json!({ "names": ["saveRows"], "max": 1 })).json(200);
     assert_eq!(taken["tasks"][0]["runId"], "r");
+}
+
+#[tokio::test]
+async fn a_report_and_the_next_offer_are_one_write() {
+    let store = MemoryStore::new();
+    let host = host(store.connect()).build();
+    let file = "{ id: two, steps: [{ id: a, worker: add }, { id: b, worker: add }] }";
+    let workflow = host.load(Source::memory("two.yaml", file)).await.unwrap();
+    host.start(&workflow, Json::empty_object()).id("r").await.unwrap();
+    for step in ["a", "b"] {
+        let task = host.take_tasks(&["add"], 1, Duration::ZERO).await.unwrap().remove(0);
+        assert_eq!(&*task.step_id, step);
+        host.end_task(&task.id, Ok(task.input)).await.unwrap();
+    }
+    // The start, and a take and a report for each step.
+    assert_eq!(store.read("r", 0).await.unwrap().unwrap().length, 5);
 }
