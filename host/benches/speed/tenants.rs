@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use serde_json::json;
-use wasmstep::{Host, Plugin, PluginKind, Quotas, Run, SqliteStore, Status, TenantSettings, Workflow};
+use wasmstep::{ErrorCode, Host, Plugin, PluginKind, Quotas, Run, SqliteStore, Status, TenantSettings, Workflow};
 
 use crate::bench::{Bench, closed_loop, guest, json, memory, order, percentile, report, report_time};
 
@@ -37,8 +37,8 @@ impl Platform {
         self.host.tenant(tenant).upload("p", plugin).await.unwrap();
     }
 
-    async fn run(&self, tenant: &str) -> Run {
-        self.host.start(&self.workflow, json(&order())).tenant(tenant).settled().await.unwrap()
+    async fn run(&self, tenant: &str) -> wasmstep::Result<Run> {
+        self.host.start(&self.workflow, json(&order())).tenant(tenant).settled().await
     }
 
     /// How long each run takes, with the callers going round the first `tenants`.
@@ -46,7 +46,7 @@ impl Platform {
         let (platform, next) = (self.clone(), Arc::new(AtomicUsize::new(0)));
         let work = move || {
             let (platform, tenant) = (platform.clone(), next.fetch_add(1, Relaxed) % tenants);
-            async move { assert_eq!(platform.run(&tenant.to_string()).await.error, None) }
+            async move { assert_eq!(platform.run(&tenant.to_string()).await.unwrap().error, None) }
         };
         closed_loop(callers, span, work).await
     }
@@ -99,7 +99,13 @@ pub async fn neighbour() {
     let (runner, uploader, next) = (platform.clone(), platform.clone(), Arc::new(AtomicUsize::new(0)));
     let run = move || {
         let platform = runner.clone();
-        async move { assert_eq!(platform.run("noisy").await.status, Status::Failed) }
+        async move {
+            // Its own backlog has some of its starts refused.
+            if let Err(refusal) = platform.run("noisy").await.inspect(|run| assert_eq!(run.status, Status::Failed)) {
+                assert_eq!(refusal.code, ErrorCode::Overloaded);
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+        }
     };
     let upload = move || {
         let (host, plugin) = (uploader.host.clone(), component("bad/hard-to-compile.wasm", next.fetch_add(1, Relaxed)));
@@ -108,7 +114,7 @@ pub async fn neighbour() {
     let (p99, runs, uploads) =
         tokio::join!(p99(), closed_loop(CALLERS, 2 * SPAN, run), closed_loop(4, 2 * SPAN, upload));
     report_time(
-        format!("p99 beside {} runs that spin or allocate, and {} hard uploads", runs.len(), uploads.len()),
+        format!("p99 beside {} starts of runs that spin or allocate, and {} hard uploads", runs.len(), uploads.len()),
         p99,
     );
 }
