@@ -140,7 +140,7 @@ impl Driver {
             self.advance(now);
             if is_offering && let Some(ended) = self.tasks.next().now_or_never() {
                 self.take_outcome(ended);
-                continue;
+                self.advance(now);
             }
             if self.write.is_none() {
                 if self.has_nothing_to_do() {
