@@ -45,6 +45,20 @@ fn a_retry_has_the_same_values_and_sends_only_what_failed() {
 }
 
 #[test]
+fn naming_a_step_before_a_divergence_repeats_the_effects_after_it() {
+    let flow = Flow::new(&format!(
+        r#"const id = await step.do("book", () => crypto.randomUUID(), {{ undo: () => {{}} }});
+        await step.do("tell", () => post("/tell", id));
+        await post("/bill", id);
+        {SHIP}"#
+    ));
+    flow.run().json(FAILED);
+    retry(&flow, &[]).failed("diverged");
+    flow.cli(&["retry", "again", "--from", "book"]).json(DONE);
+    assert_eq!(flow.site.lines(), ["POST /tell", "POST /bill", "POST /down"].repeat(2));
+}
+
+#[test]
 fn new_code_goes_on_from_the_old_results() {
     let pay = r#"let calls = 0; const paid = await step.do("pay", async () => (calls++, await post("/pay", "40")));"#;
     let flow = Flow::new(&format!("{pay} return paid.length.wrong.field"));
