@@ -67,10 +67,11 @@ impl<'a> Retry<'a> {
         let released = self.released_effects(&survey, &inherited);
         for (key, left) in inherited.nodes.iter().filter(|(key, _)| !survey.is_undone(key)) {
             let mut left = left.clone();
-            match self.is_named(&survey, key) {
-                true => left.result = None,
-                false if released.contains(key) => (left.result, left.key) = (None, None),
-                false => {}
+            if self.is_named(&survey, key) {
+                left.result = None;
+            } else if let Some(effect) = left.result.take_if(|_| released.contains(key)) {
+                // A failed request may have got through, so only a step that succeeded gets a new key.
+                left.key.take_if(|_| effect.result.is_ok());
             }
             left.key.take_if(|_| self.has_new_keys && left.result.is_none());
             if let Some(effect) = &left.result {

@@ -6,7 +6,7 @@ use crate::format::StoredStep;
 use crate::model::key::StepKey;
 use crate::run::{Machine, Task};
 use crate::workflow::plan::Step;
-use crate::{Json, Status};
+use crate::{FailureCode, Json, Status};
 
 #[derive(Default)]
 pub(super) struct Ledger {
@@ -94,13 +94,19 @@ impl Ledger {
     }
 
     /// Whoever names a step lets it, and all that began after it, happen again.
-    pub(super) fn release(&mut self, named: &StoredStep, steps: &[StoredStep]) {
+    pub(super) fn release(&mut self, named: &StoredStep, steps: &[StoredStep], has_diverged: bool) {
         let later = || steps.iter().filter(|step| step.began > named.ended).chain([named]);
-        // The run never came to the effects that followed one at which it diverged.
-        let has_diverged = later().any(|step| step.status != Status::Success && self.standing.contains_key(&step.key));
-        let is_ahead = |key: &StepKey| has_diverged && steps.iter().all(|step| step.key != *key);
+        // The run never came to the effects that followed the step at which it diverged.
+        let is_stop = |step: &StoredStep| {
+            step.status != Status::Success && (has_diverged || self.standing.contains_key(&step.key))
+        };
+        let has_stopped = later().any(is_stop);
+        let is_ahead = |key: &StepKey| has_stopped && steps.iter().all(|step| step.key != *key);
         let released = self.standing.extract_if(|key, _| is_ahead(key) || later().any(|node| key.is_within(&node.key)));
-        released.filter(|(key, _)| !key.is_within(&named.key)).for_each(|(key, _)| _ = self.kept_keys.remove(&key));
+        // A step that diverged was not executed, so its key is still that of its earlier effect.
+        let diverged = later().filter(|step| step.error.as_ref().is_some_and(|it| it.code == FailureCode::Diverged));
+        let repeated = released.map(|(key, _)| key).chain(diverged.map(|step| step.key.clone()));
+        repeated.filter(|key| !key.is_within(&named.key)).for_each(|key| _ = self.kept_keys.remove(&key));
     }
 
     pub(super) fn forget_keys(&mut self) {

@@ -54,8 +54,9 @@ fn no_disturbance_changes_what_a_run_does_and_no_retry_repeats_an_effect() {
 
 #[test]
 fn rare_cases_hold_too() {
-    // A result of a run that succeeded, inside a node that fails; and effects that a reused failure cuts short.
-    for seed in [6778, 24_141, 33_967, 325_910] {
+    // A result of a run that succeeded, inside a node that fails; effects that a reused failure cuts short; and a
+    // handler's effect, and a failed step's key, after a divergence.
+    for seed in [6778, 8063, 9893, 24_141, 33_967, 47_030, 325_910] {
         case(seed);
     }
 }
@@ -78,7 +79,7 @@ fn case(seed: u64) -> Vec<String> {
         let must_name = machine.status() == Status::Success || !unwinding.failures.is_empty();
         let own = Vec::from_iter(steps.iter().filter(|step| step.began <= unwinding.began && !step.knows_link));
         let named = own.choose(&mut random).filter(|_| must_name || random.random_ratio(1, 5));
-        named.iter().for_each(|named| ledger.release(named, steps));
+        named.iter().for_each(|named| ledger.release(named, steps, last.has_diverged()));
         let has_new_keys = random.random_ratio(1, 8);
         if has_new_keys {
             ledger.forget_keys();
@@ -96,8 +97,11 @@ fn case(seed: u64) -> Vec<String> {
         };
         world.go_again(last.record.error.as_ref().map(|error| error.step.clone()));
         last = Simulation::new(&world, &plan, Some(prior), true, &mut ledger).run();
-        let has_diverged = last.record.error.as_ref().is_some_and(|error| error.code == FailureCode::Diverged);
-        endings.push(if has_diverged { "retry diverged".into() } else { format!("retry {}", last.record.status) });
+        endings.push(if last.has_diverged() {
+            "retry diverged".into()
+        } else {
+            format!("retry {}", last.record.status)
+        });
         if last.record.status == Status::Success && !random.random_ratio(1, 4) {
             break;
         }
@@ -133,6 +137,12 @@ struct Ended {
     journal: Journal,
     record: Run,
     steps: Vec<StoredStep>,
+}
+
+impl Ended {
+    fn has_diverged(&self) -> bool {
+        self.record.error.as_ref().is_some_and(|error| error.code == FailureCode::Diverged)
+    }
 }
 
 impl<'a> Simulation<'a> {
