@@ -13,10 +13,10 @@ static SYNCS: AtomicUsize = AtomicUsize::new(0);
 /// SQLite is linked into this program, so it calls this in place of the C library's.
 #[cfg(target_os = "linux")]
 #[unsafe(no_mangle)]
-extern "C" fn fsync(descriptor: libc::c_int) -> libc::c_int {
+extern "C" fn fdatasync(descriptor: libc::c_int) -> libc::c_int {
     SYNCS.fetch_add(1, Relaxed);
     // SAFETY: the system call takes a number, and touches no memory.
-    unsafe { libc::syscall(libc::SYS_fsync, descriptor) as libc::c_int }
+    unsafe { libc::syscall(libc::SYS_fdatasync, descriptor) as libc::c_int }
 }
 
 pub fn syncs() -> usize {

@@ -2,6 +2,7 @@
 
 mod erase;
 mod locks;
+mod log;
 mod open;
 mod reader;
 mod reserve;

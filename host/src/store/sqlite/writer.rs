@@ -1,5 +1,6 @@
 //! The one thread that writes. All that waits for it goes into one transaction, and so shares one sync.
 
+use std::cell::RefCell;
 use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
@@ -10,7 +11,7 @@ use tokio::sync::oneshot;
 
 use super::open::BUSY_TIMEOUT;
 use super::reserve::Reserve;
-use super::{DbError, erase, statements};
+use super::{DbError, erase, log, statements};
 use crate::store::{Change, Commit, Committed, Row};
 
 /// Past this, a transaction would keep other processes waiting for too long.
@@ -20,6 +21,9 @@ const MAX_BATCH: usize = 1024;
 const ENOUGH_CALLERS: usize = 24;
 const MAX_PAUSES: usize = 10;
 const PAUSE: Duration = Duration::from_micros(250);
+
+/// But for no more than one in so many of the host's tasks, so that the others keep the cores busy during the sync.
+const TASKS_PER_CALLER: usize = 4;
 
 /// How long a checkpoint that is to make room waits for readers.
 const CHECKPOINT_TIMEOUT: Duration = Duration::from_millis(200);
@@ -79,7 +83,9 @@ pub(super) struct Writer(mpsc::Sender<Job>);
 impl Writer {
     pub(super) fn start(db: Connection, reserve: Reserve) -> std::io::Result<Self> {
         let (sender, jobs) = mpsc::channel();
-        thread::Builder::new().name("wasmstep-sqlite".into()).spawn(move || Session { db, reserve }.serve(&jobs))?;
+        thread::Builder::new()
+            .name("wasmstep-sqlite".into())
+            .spawn(move || Session { db, reserve, buffer: RefCell::default() }.serve(&jobs))?;
         Ok(Self(sender))
     }
 
@@ -107,9 +113,10 @@ fn gather(first: Request, waiting: &mut dyn Iterator<Item = Request>) -> Vec<Req
             .as_ref()
             .is_some_and(|it| (0..it.num_workers()).all(|thread| it.worker_park_unpark_count(thread) % 2 == 0))
     };
+    let enough = metrics.as_ref().map_or(0, |it| it.num_alive_tasks() / TASKS_PER_CALLER).min(ENOUGH_CALLERS);
     let (mut batch, mut pauses) = (vec![first], 0..MAX_PAUSES);
     // What may follow a deletion depends on how much that erases.
-    while batch.len() < ENOUGH_CALLERS && !batch.last().is_some_and(|last| last.write.frees_space()) {
+    while batch.len() < enough && !batch.last().is_some_and(|last| last.write.frees_space()) {
         match waiting.next() {
             Some(request) => batch.push(request),
             None if is_busy() && pauses.next().is_some() => thread::sleep(PAUSE),
@@ -123,6 +130,7 @@ fn gather(first: Request, waiting: &mut dyn Iterator<Item = Request>) -> Vec<Req
 struct Session {
     db: Connection,
     reserve: Reserve,
+    buffer: RefCell<log::Buffer>,
 }
 
 impl Session {
@@ -142,7 +150,7 @@ impl Session {
             let batch = if callers > 1 { gather(first, &mut waiting) } else { vec![first] };
             callers = self.write(batch, &mut waiting);
         }
-        let Self { db, reserve } = self;
+        let Self { db, reserve, .. } = self;
         reserve.close(db);
         drop(closing);
     }
@@ -198,7 +206,7 @@ impl Session {
             if !batch.iter().all(|request| request.write.frees_space()) {
                 self.reserve.fill(&self.db)?;
             }
-            self.db.prepare_cached("COMMIT")?.execute([])?;
+            log::commit(&self.db, &self.buffer)?;
             Ok(outcomes)
         };
         let outcomes = transaction();
