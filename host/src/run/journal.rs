@@ -60,6 +60,9 @@ pub(crate) struct Appendix {
     pub(crate) values: Vec<Json>,
 }
 
+/// A segment, its pages, and the history that it carries itself.
+type Closed = (Bytes, Vec<(u64, Bytes)>, History);
+
 /// A run that is being read.
 pub(crate) struct Source<'a> {
     pub(crate) run: &'a Arc<str>,
@@ -95,8 +98,15 @@ impl Journal {
             // The image replaces these turns, which only a new snapshot leaves out.
             self.tail_size.1 += code.tail.iter().map(|turn| turn.weight()).sum::<usize>();
         }
-        self.unwritten.push(entry.clone());
+        if !self.is_small() {
+            self.unwritten.push(entry.clone());
+        }
         self.machine.apply(entry);
+    }
+
+    /// Whether the next segment is sure to be a snapshot, so that its facts are not needed.
+    fn is_small(&self) -> bool {
+        self.snapshot_size.0 <= SMALL_SNAPSHOT
     }
 
     /// Makes the next segment a snapshot, since the state has changed without a fact.
@@ -116,37 +126,44 @@ impl Journal {
 
     /// Closes the segment that holds all that was applied since the last one.
     pub(crate) fn append(&mut self) -> Appendix {
-        self.close_segment(false)
+        self.close_segment(false, false)
+    }
+
+    /// As [`Journal::append`], for a journal that is dropped next if its run has ended.
+    pub(crate) fn append_last(&mut self) -> Appendix {
+        self.close_segment(false, self.machine.status().is_finished())
     }
 
     /// As [`Journal::append`], but always with a snapshot.
     pub(crate) fn append_snapshot(&mut self) -> Appendix {
-        self.close_segment(true)
+        self.close_segment(true, false)
     }
 
-    fn close_segment(&mut self, needs_snapshot: bool) -> Appendix {
+    fn close_segment(&mut self, needs_snapshot: bool, is_final: bool) -> Appendix {
         let (mut new, facts) = (mem::take(&mut self.machine.history), mem::take(&mut self.unwritten));
         new.steps.iter_mut().flat_map(StoredStep::values_mut).for_each(|value| self.encoder.shrink(value));
         let grown = mem::take(&mut self.unwritten_bytes) + ITEM_BYTES * (new.events.len() + new.steps.len());
         let is_snapshot = needs_snapshot
-            || self.snapshot_size.0 <= SMALL_SNAPSHOT
+            || self.is_small()
             || (self.tail_size.1 + grown) * SNAPSHOT_SHARE >= self.snapshot_size.0
             || self.machine.status().is_finished();
-        let (segment, pages) =
-            if is_snapshot { self.snapshot(new, grown) } else { (self.facts(facts, new), Vec::new()) };
+        let (segment, pages, unpaged) = if is_snapshot { self.snapshot(new, grown) } else { self.facts(facts, new) };
+        if !is_final {
+            self.keep(unpaged);
+        }
         let ((chunks, values), segments_before) = (self.encoder.take_chunks(), self.length);
         self.length += 1;
         let terms = Vec::from_iter(mem::take(&mut self.machine.terms));
         Appendix { segments_before, segment, is_snapshot, pages, chunks, terms, values }
     }
 
-    fn facts(&mut self, facts: Vec<Entry>, new: History) -> Bytes {
+    fn facts(&mut self, facts: Vec<Entry>, new: History) -> Closed {
         let encoded = self.encoder.encode(&Segment::Facts(facts, Cow::Borrowed(&new)));
-        self.grow(encoded.size, new);
-        encoded.bytes
+        self.grow(encoded.size);
+        (encoded.bytes, Vec::new(), new)
     }
 
-    fn snapshot(&mut self, mut history: History, grown: usize) -> (Bytes, Vec<(u64, Bytes)>) {
+    fn snapshot(&mut self, mut history: History, grown: usize) -> Closed {
         history.events.splice(..0, mem::take(&mut self.events));
         history.steps.extend(mem::take(&mut self.steps).into_values());
         history.links.append(&mut self.links);
@@ -157,20 +174,18 @@ impl Journal {
         let snapshot = Segment::Snapshot(Cow::Borrowed(self.machine.state()), Cow::Borrowed(&history));
         let encoded = self.encoder.encode(&snapshot);
         (self.snapshot_size, self.tail_size) = (encoded.size, (0, 0));
-        self.grow((0, 0), history);
-        (encoded.bytes, pages)
+        (encoded.bytes, pages, history)
     }
 
-    fn grow(&mut self, (plain, whole): (usize, usize), history: History) {
-        let History { mut events, steps, mut links, mut recordings } = history;
+    fn grow(&mut self, (plain, whole): (usize, usize)) {
         self.tail_size = (self.tail_size.0 + plain, self.tail_size.1 + whole);
+    }
+
+    fn keep(&mut self, History { mut events, steps, mut links, mut recordings }: History) {
         self.events.append(&mut events);
+        self.steps.extend(steps.into_iter().map(|step| (step.began, step)));
         self.links.append(&mut links);
         self.recordings.append(&mut recordings);
-        // Nobody reads the journal of a run that has just ended, and most end in their first segment.
-        if self.length > 0 || !self.machine.status().is_finished() {
-            self.steps.extend(steps.into_iter().map(|step| (step.began, step)));
-        }
     }
 
     fn paginate(&mut self, History { events, steps, links, recordings }: History) -> Vec<(u64, Bytes)> {
@@ -216,7 +231,8 @@ impl Journal {
                 _ => return Ok(None),
             };
             (journal.encoder, journal.length) = (encoder, length);
-            journal.grow(size, history.into_owned());
+            journal.grow(size);
+            journal.keep(history.into_owned());
             known = Some(journal);
         }
         Ok(known)

@@ -137,7 +137,7 @@ impl Driver {
             self.landing.events = self.journal.machine.new_events().to_vec();
         }
         changes.extend(self.remember());
-        let mut appendix = self.journal.append();
+        let mut appendix = if is_last { self.journal.append_last() } else { self.journal.append() };
         self.landing._values = mem::take(&mut appendix.values);
         let workflow = self.executor.as_ref().filter(|_| is_new).and_then(|executor| executor.workflow.clone());
         let retries = self.journal.machine.start().retry_of.clone().filter(|_| is_new);

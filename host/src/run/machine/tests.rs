@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures::FutureExt;
 
 use super::Machine;
-use crate::format::{Entry, Fact, Start, State};
+use crate::format::{Entry, Fact, Series, Start, State};
 use crate::run::{Disk, Journal, Upgrade};
 use crate::workflow::plan::{Action, Expr, ExprForm, ExprRoot, Kind, List, Node, Plan, Sleep, Step, Wait};
 use crate::{Digest, FailureCode, Json};
@@ -106,6 +106,19 @@ fn a_closed_wait_leaves_no_signal_name_behind() {
     assert_eq!(machine.state().waits.by_signal.len(), 1);
     apply(&mut machine, [answered("ask")]);
     assert!(!machine.status().is_finished() && machine.state().waits.by_signal.is_empty());
+}
+
+#[test]
+fn a_late_fact_leaves_a_finished_run_its_records() {
+    let (plan, mut disk) = (plan(vec![1], vec![sleep("nap")]), Disk::default());
+    let mut journal = Journal::new(started(plan.clone()));
+    for _ in 0..2 {
+        journal.apply(Entry { at: 0, fact: fired("nap") });
+        disk.write(&mut journal);
+        let stored = disk.read(&plan).unwrap();
+        assert!(stored.machine.status().is_finished());
+        assert_eq!(stored.unpaged(Series::Steps, 0..u64::MAX).steps.len(), 1);
+    }
 }
 
 #[test]
