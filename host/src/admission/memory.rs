@@ -3,11 +3,11 @@
 //! What is in use is what the system measures, plus what guests have been granted: they may touch that at any moment.
 //! Nothing is ever refused to a step. It waits, and where all would wait for each other, one goes ahead.
 
-use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use crate::model::hash::HashMap;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::time::{Instant, sleep};
 

@@ -1,6 +1,6 @@
 //! A semaphore at which tenants take turns, and within a tenant its workflows.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use hashlink::LinkedHashMap;
@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use super::Flow;
+use crate::model::hash::HashMap;
 
 /// One turn in this many is spare: a workflow gets a spare turn only while it holds fewer than are free.
 const SPARE: usize = 16;

@@ -1,9 +1,9 @@
 //! Tells those who watch a run of each commit that this host makes to it, so that they need not poll.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::model::hash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 

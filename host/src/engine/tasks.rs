@@ -1,8 +1,9 @@
 //! The tasks that one run has under way.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 
+use crate::model::hash::HashMap;
 use futures::future::{AbortHandle, BoxFuture, abortable};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
@@ -26,7 +27,7 @@ pub(super) struct Tasks {
 
 impl Tasks {
     pub(super) fn new(reports: Arc<dyn Fn(Report) + Send + Sync>) -> Self {
-        Self { reports, queued: VecDeque::new(), wanted: HashMap::new(), running: FuturesUnordered::new() }
+        Self { reports, queued: VecDeque::new(), wanted: HashMap::default(), running: FuturesUnordered::new() }
     }
 
     pub(super) fn start(&mut self, step: StepKey) {
@@ -82,12 +83,12 @@ impl Tasks {
             let runs_here = is_alone || !matches!(task, Task::Execute { .. } | Task::Resume { .. });
             let (executor, reporter) = (executor.clone(), Reporter { step: step.clone(), run: self.reports.clone() });
             let peers = peers.clone();
-            let (work, handle) = abortable(async move { executor.perform(task, reporter, &*peers).await });
+            let (work, handle) = abortable(async move { executor.perform(task, reporter, &*peers).await }.boxed());
             self.wanted.insert(step.clone(), handle);
             self.running.push(if runs_here {
                 work.map(|outcome| (step, outcome.ok())).boxed()
             } else {
-                let spawned = tokio::spawn(work.boxed());
+                let spawned = tokio::spawn(work);
                 spawned.map(|joined| (step, joined.map_or_else(|_| Some(Err(super::stopped())), Result::ok))).boxed()
             });
         }

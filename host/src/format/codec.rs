@@ -44,10 +44,11 @@ pub(crate) struct Encoded {
 impl Encoder {
     pub(crate) fn encode(&mut self, document: &impl Serialize) -> Encoded {
         let plain = "stored types are plain data";
-        let write = || postcard::to_extend(document, Vec::with_capacity(1024)).expect(plain);
+        let write = || postcard::to_extend(document, Vec::with_capacity(2048)).expect(plain);
         let (body, table) = with_shared_values(Vec::new(), write);
         let table: Vec<_> = table.into_iter().map(|json| self.value(json)).collect();
-        let mut whole = postcard::to_extend(&table, Vec::with_capacity(body.len() + 512)).expect(plain);
+        let room = table.iter().filter_map(Value::whole).map(|json| json.as_str().len() + 4).sum::<usize>();
+        let mut whole = postcard::to_extend(&table, Vec::with_capacity(room + 8 + body.len())).expect(plain);
         whole.extend_from_slice(&body);
         Encoded { bytes: seal(&[VERSION], &whole), size: size(whole.len(), &table) }
     }

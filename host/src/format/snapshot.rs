@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
+use crate::model::hash::RandomState;
 use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 
@@ -22,7 +23,7 @@ pub(crate) struct State {
     pub(crate) now: Millis,
     /// The `seq` of the last event.
     pub(crate) events: u64,
-    pub(crate) frames: IndexMap<StepKey, Frame>,
+    pub(crate) frames: IndexMap<StepKey, Frame, RandomState>,
     /// The records of the nodes that have begun and not ended, by number.
     pub(crate) open: BTreeMap<u64, StoredStep>,
     /// For each node, how many of its steps have each of [`Status::ALL`].
@@ -295,7 +296,7 @@ pub(crate) type ScopeId = u64;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Scopes {
-    pub(crate) open: IndexMap<ScopeId, Scope>,
+    pub(crate) open: IndexMap<ScopeId, Scope, RandomState>,
     pub(crate) opened: u64,
 }
 

@@ -5,6 +5,7 @@ pub(crate) mod clock;
 pub(crate) mod digest;
 pub(crate) mod error;
 pub(crate) mod event;
+pub(crate) mod hash;
 pub(crate) mod json;
 pub(crate) mod key;
 pub(crate) mod links;

@@ -6,12 +6,13 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+use crate::model::hash::RandomState;
 use crate::model::key::StepKey;
 use crate::model::value::Value;
 use crate::{FailureCode, Json};
 
 /// The outputs of finished nodes, by id.
-pub(crate) type Results = Arc<IndexMap<Arc<str>, Value>>;
+pub(crate) type Results = Arc<IndexMap<Arc<str>, Value, RandomState>>;
 
 /// What a step may ask about its run.
 ///

@@ -73,8 +73,8 @@ impl<T: DeserializeOwned> Query<T> {
         if query.contains(NUL) {
             return Err(refuse("it holds a NUL"));
         }
-        let pairs = url::form_urlencoded::parse(query.as_bytes()).filter(|(_, value)| !value.is_empty());
-        let kept = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
+        let has_value = |pair: &&str| pair.split_once('=').is_some_and(|(_, value)| !value.is_empty());
+        let kept = Vec::from_iter(query.split('&').filter(has_value)).join("&");
         let parameters = serde_html_form::Deserializer::from_bytes(kept.as_bytes());
         serde_path_to_error::deserialize(parameters).map_err(|error| refuse(&error.to_string()))
     }

@@ -2,10 +2,11 @@
 //! All other modules need only Unix.
 
 use std::ffi::c_void;
-use std::fs::{self, DirBuilder, Permissions};
+use std::fs::{self, DirBuilder, File, Permissions};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use rustix::process::{Resource, geteuid, getrlimit};
@@ -45,7 +46,11 @@ pub(crate) fn private_memory() -> Option<u64> {
 }
 
 fn resident_and_mapped() -> Option<(u64, u64)> {
-    let (text, page) = (fs::read_to_string("/proc/self/statm").ok()?, rustix::param::page_size() as u64);
+    // Opening it takes far longer than reading it, and must not fail once descriptors have run out.
+    static FILE: LazyLock<Option<File>> = LazyLock::new(|| File::open("/proc/self/statm").ok());
+    let (mut bytes, page) = ([0; 256], rustix::param::page_size() as u64);
+    let length = FILE.as_ref()?.read_at(&mut bytes, 0).ok()?;
+    let text = str::from_utf8(&bytes[..length]).ok()?;
     let mut pages = text.split(' ').skip(1).map(|pages| pages.parse::<u64>().ok());
     Some((pages.next()?? * page, pages.next()?? * page))
 }

@@ -172,7 +172,7 @@ fn history() -> History {
 
 fn frames() -> Vec<(StepKey, Frame)> {
     use {Evaluation::*, ListName::*};
-    let results = || Arc::new([("id".into(), json(1).into())].into());
+    let results = || Arc::new([("id".into(), json(1).into())].into_iter().collect());
     let gather = Gather {
         outputs: vec![json(1)],
         results: vec![results()],
@@ -333,7 +333,10 @@ fn state(ending: Ending, frames: Vec<(StepKey, Frame)>) -> State {
         is_under_way: true,
         crashes: 10,
         is_paused: false,
-        scopes: Scopes { open: [(1, scope(Outer::File(json(1)))), (2, scope(Outer::Scope(1)))].into(), opened: 3 },
+        scopes: Scopes {
+            open: [(1, scope(Outer::File(json(1)))), (2, scope(Outer::Scope(1)))].into_iter().collect(),
+            opened: 3,
+        },
         waits: Waits {
             open: [(1, wait)].into(),
             opened: 2,

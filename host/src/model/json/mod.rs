@@ -16,10 +16,13 @@ use serde::de::{DeserializeOwned, Error as _, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
+use super::hash::RandomState;
 pub(crate) use sharing::{WeakJson, with_shared_values};
 
 /// The deepest nesting of arrays and objects that a value may have.
 pub const MAX_DEPTH: usize = 64;
+
+const USUAL_MEMBERS: usize = 14;
 
 /// A JSON value, kept as compact text so that no digit, character or key order ever changes.
 ///
@@ -241,7 +244,8 @@ impl Json {
         if base.members().all(|(key, _)| own.next().is_some_and(|(own, _)| own == key)) {
             return self.clone();
         }
-        let members: IndexMap<_, _> = base.members().chain(self.members()).collect();
+        let mut members = IndexMap::with_capacity_and_hasher(USUAL_MEMBERS, RandomState::default());
+        members.extend(base.members().chain(self.members()));
         let mut text = String::with_capacity(members.values().map(|member| member.len() + 1).sum::<usize>() + 1);
         for member in members.values() {
             text.push(if text.is_empty() { '{' } else { ',' });
@@ -377,7 +381,7 @@ impl Serialize for Json {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match serializer.is_human_readable() {
             true => raw::serialize(self, serializer),
-            false => serializer.serialize_str(sharing::refer_to(self).as_deref().unwrap_or(self.as_str())),
+            false => sharing::serialize(self, serializer),
         }
     }
 }

@@ -4,16 +4,20 @@
 use std::cell::RefCell;
 use std::sync::{Arc, Weak};
 
+use crate::model::hash::RandomState;
 use indexmap::IndexMap;
+use serde::Serializer;
 
 use super::Json;
 
 /// Shorter values are not worth an entry in the table.
 const MIN_BYTES: usize = 64;
 
+const USUAL_VALUES: usize = 14;
+
 thread_local! {
     /// The table, by address. `serde` has no way to pass this along.
-    static TABLE: RefCell<Option<IndexMap<usize, Json>>> = const { RefCell::new(None) };
+    static TABLE: RefCell<Option<IndexMap<usize, Json, RandomState>>> = const { RefCell::new(None) };
 }
 
 /// Encodes one document, and gives its table; or decodes one with the table that it had.
@@ -26,17 +30,26 @@ pub(crate) fn with_shared_values<T>(table: Vec<Json>, work: impl FnOnce() -> T) 
         }
     }
 
-    TABLE.set(Some(table.into_iter().enumerate().collect()));
+    let mut by_address = IndexMap::with_capacity_and_hasher(table.len().max(USUAL_VALUES), RandomState::default());
+    by_address.extend(table.into_iter().enumerate());
+    TABLE.set(Some(by_address));
     let _scope = Scope;
     (work(), TABLE.take().unwrap_or_default().into_values().collect())
 }
 
-/// The text that stands for a value, if it goes into the table.
-pub(super) fn refer_to(value: &Json) -> Option<String> {
-    if value.as_str().len() < MIN_BYTES {
-        return None;
+/// Writes a value's text, or else the text that stands for it.
+pub(super) fn serialize<S: Serializer>(value: &Json, serializer: S) -> Result<S::Ok, S::Error> {
+    let number = TABLE.with_borrow_mut(|table| {
+        let entry = table.as_mut().filter(|_| value.as_str().len() >= MIN_BYTES)?.entry(value.address());
+        let number = entry.index();
+        entry.or_insert_with(|| value.clone());
+        Some(number)
+    });
+    match number {
+        Some(number @ ..10) => serializer.serialize_str(&"#0#1#2#3#4#5#6#7#8#9"[2 * number..][..2]),
+        Some(number) => serializer.serialize_str(&format!("#{number}")),
+        None => serializer.serialize_str(value.as_str()),
     }
-    TABLE.with_borrow_mut(|table| Some(format!("#{}", table.as_mut()?.insert_full(value.address(), value.clone()).0)))
 }
 
 /// The value that this text stands for, if it is such a text.

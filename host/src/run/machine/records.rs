@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Machine;
 use crate::format::{Ending, Frame, Phase, Recorded, RecordedItem, State, StoredStep};
+use crate::model::hash::RandomState;
 use crate::model::key::{StepKey, without_indexes};
 use crate::workflow::plan::{Kind, Node, NodeId, Plan};
 use crate::{Composition, Event, EventKind, Run, Status, StepKind};
@@ -147,7 +148,10 @@ impl Machine {
 
     /// Brings the records of touched frames, and of those around them, to `suspended` or back to `running`.
     pub(super) fn update_statuses(&mut self) {
-        let mut pending: indexmap::IndexSet<_> = self.touched.drain(..).collect();
+        if self.touched.is_empty() {
+            return;
+        }
+        let mut pending: indexmap::IndexSet<_, RandomState> = self.touched.drain(..).collect();
         for index in 0.. {
             let Some(path) = pending.get_index(index) else { break };
             let Some(frame) = self.state.frames.get(path).filter(|_| !path.is_empty()) else { continue };

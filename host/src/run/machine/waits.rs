@@ -252,7 +252,7 @@ impl Machine {
 
     /// The wait's number, so that it is found at once, and a part that nobody can guess.
     pub(super) fn wait_id(&self, number: u64) -> String {
-        format!("w{number}-{}", hex::encode(self.derive(b'w', &number.to_le_bytes())))
+        format!("w{number}-{:032x}", u128::from_be_bytes(self.derive(b'w', &number.to_le_bytes())))
     }
 
     pub(crate) fn wait_number(&self, id: &str) -> Option<u64> {

@@ -4,12 +4,12 @@
 //! a live host, even a stopped one, never loses it. The database's own file would not do: closing any
 //! descriptor of it drops SQLite's locks.
 
-use std::collections::HashSet;
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
 use std::path::Path;
 
+use crate::model::hash::HashSet;
 use parking_lot::Mutex;
 
 use super::open::side_file;
