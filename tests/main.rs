@@ -29,6 +29,7 @@ mod sandbox;
 mod scripts;
 mod server;
 mod soak;
+mod stale;
 mod storage;
 mod stores;
 mod support;

@@ -20,11 +20,11 @@ mod tenancy;
 mod transcribe;
 mod view;
 
-use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use crate::model::hash::{HashMap, HashSet};
 use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
 use tokio::sync::{Notify, mpsc, oneshot};
@@ -286,15 +286,17 @@ impl Engine {
         deadline: Deadline,
         drives_inline: bool,
     ) -> Reply {
+        let mut is_repeat = false;
         loop {
             let (sender, reply) = oneshot::channel();
-            let new_driver = match self.hand_over(run, request.clone(), Caller { deadline, reply: sender }, None) {
+            let caller = Caller { deadline, reply: sender, is_repeat };
+            let new_driver = match self.hand_over(run, request.clone(), caller, None) {
                 Ok(new_driver) => new_driver.filter(|_| drives_inline),
                 Err(refusal) => return Reply::Done(Err(refusal)),
             };
             let reply = if let Some(driver) = new_driver { driver.until(reply).await } else { reply.await.ok() };
             match reply.unwrap_or_else(|| Reply::Done(Err(stopped()))) {
-                Reply::Again => {}
+                Reply::Again => is_repeat = true,
                 reply => return reply,
             }
         }
@@ -318,8 +320,10 @@ impl Engine {
         }
         let (sender, inbox) = mpsc::unbounded_channel();
         active.insert(run.clone(), sender.clone());
-        let driver = driver::drive(self.clone(), run.clone(), (request, caller), pickup, (sender, inbox));
-        Ok(Some(InlineDriver::new(Box::pin(self.drivers.track_future(driver)))))
+        let tracked = self.drivers.token();
+        drop(active);
+        let driver = driver::drive(self.clone(), run.clone(), (request, caller), pickup, (sender, inbox), tracked);
+        Ok(Some(InlineDriver::new(Box::pin(driver))))
     }
 
     fn tell_if_active(&self, run: &str, request: Request) {

@@ -106,11 +106,13 @@ pub(super) fn has_passed(deadline: Deadline) -> bool {
 pub(super) struct Caller {
     pub(super) deadline: Deadline,
     pub(super) reply: oneshot::Sender<Reply>,
+    /// Whether it has been told to ask again, and so must be answered from what the store holds.
+    pub(super) is_repeat: bool,
 }
 
 impl Caller {
     pub(super) fn nobody() -> Self {
-        Self { deadline: Some(Instant::now()), reply: oneshot::channel().0 }
+        Self { deadline: Some(Instant::now()), reply: oneshot::channel().0, is_repeat: false }
     }
 
     pub(super) fn tell(self, reply: Reply) {
@@ -124,7 +126,7 @@ pub(super) enum Reply {
     Done(Result<Box<Run>>),
     /// Another host owns the run, or its driver here cannot write.
     Elsewhere,
-    /// The driver was just leaving, and did nothing.
+    /// The driver did nothing: it was just leaving, or did not know what the store holds.
     Again,
 }
 

@@ -1,7 +1,8 @@
 //! Loading runs and their plans from the store.
 //!
 //! A run with a large state, such as thousands of open waits, stays in a bounded cache once it has been loaded. The
-//! next answer or page then reads only the segments that have been added since.
+//! next answer or page then reads only the segments that have been added since. The last few small runs that have begun
+//! to wait are kept too, for a reply that comes at once.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,13 +19,14 @@ use crate::model::lru::Lru;
 use crate::model::value::{Chunked, Chunks};
 use crate::model::weak_map::Locks;
 use crate::run::{Journal, Source};
-use crate::store::{Store, StoredRun, damaged, read_blob, read_blobs, read_plan};
+use crate::store::{Row, Store, StoredRun, damaged, read_blob, read_blobs, read_plan};
 use crate::workflow::plan::Plan;
 use crate::{Digest, Error, ErrorCode, Json, Result, Workflow};
 
 /// Cache sizes, counted as stored text, which is about what it takes in memory.
 const CACHED_PLAN_BYTES: usize = 64 << 20;
 const CACHED_RUN_BYTES: usize = 64 << 20;
+const RECENT_RUN_BYTES: usize = 4 << 20;
 
 /// A run that weighs less is read again in about the time of any call.
 const MIN_CACHED_RUN: usize = 64 << 10;
@@ -38,7 +40,14 @@ pub(crate) struct Runs {
     plans: Mutex<Lru<Arc<Plan>>>,
     /// Each with its row's nonce.
     cached: Mutex<Lru<(u64, Journal)>>,
+    recent: Mutex<Lru<Box<Recent>>>,
     pub(super) readers: Locks<Arc<str>>,
+}
+
+/// A small run as its driver left it. Another host may have gone on with it since.
+pub(super) struct Recent {
+    pub(super) row: Row,
+    pub(super) journal: Journal,
 }
 
 /// A driver is ahead of the store, so it shares no copy of its run with readers.
@@ -68,7 +77,8 @@ pub(super) enum WhenShort {
 impl Runs {
     pub(super) fn new(store: Arc<dyn Store>, admission: Arc<Admission>) -> Arc<Self> {
         let (plans, cached) = (Mutex::new(Lru::new(CACHED_PLAN_BYTES)), Mutex::new(Lru::new(CACHED_RUN_BYTES)));
-        Arc::new(Self { store, admission, plans, cached, readers: Locks::default() })
+        let recent = Mutex::new(Lru::new(RECENT_RUN_BYTES));
+        Arc::new(Self { store, admission, plans, cached, recent, readers: Locks::default() })
     }
 
     pub(super) fn chunks(self: &Arc<Self>, run: &Arc<str>, when_short: WhenShort) -> RunChunks {
@@ -89,7 +99,25 @@ impl Runs {
         }
     }
 
+    /// Keeps a run that its driver leaves unfinished, if it is large or may soon get a reply.
+    pub(super) fn keep(&self, row: Row, journal: Journal) {
+        let (weight, machine) = (journal.weight(), &journal.machine);
+        if weight >= MIN_CACHED_RUN {
+            self.cache(row.nonce, journal, Purpose::Driving);
+        } else if (machine.has_waits() || machine.awaits_others()) && !machine.has_tasks() {
+            let key = Digest::of(row.run.as_bytes());
+            let evicted = self.recent.lock().insert(key, Box::new(Recent { row, journal }), weight);
+            drop(evicted);
+        }
+    }
+
+    pub(super) fn take_recent(&self, run: &str) -> Option<Box<Recent>> {
+        let key = Digest::of(run.as_bytes());
+        self.recent.lock().remove(&key)
+    }
+
     pub(super) fn forget(&self, run: &str) {
+        drop(self.take_recent(run));
         drop([Purpose::Driving, Purpose::Reading].map(|purpose| self.take_cached(run, purpose)));
     }
 

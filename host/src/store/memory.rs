@@ -154,11 +154,15 @@ impl Data {
     fn commit(&mut self, commit: Commit) -> Committed {
         let (id, length) = (commit.row.run.clone(), commit.segments_before + 1);
         let (stored, key) = (self.run(&id), commit.row.key_to_pass().cloned());
-        if stored.map_or(0, |run| run.length) != commit.segments_before {
+        if !commit.follows(stored.map(|run| (run.length, run.row.nonce))) {
             let is_repeat = stored.is_some_and(|run| {
                 (run.length, run.row.nonce, run.segments.last()) == (length, commit.row.nonce, Some(&commit.segment))
             });
-            return if is_repeat { Committed::repeated(self.holder(key.as_ref())) } else { Committed::Lost };
+            return if is_repeat && !commit.is_presumed {
+                Committed::repeated(self.holder(key.as_ref()))
+            } else {
+                Committed::Lost
+            };
         }
         if commit.retries.as_ref().is_some_and(|other| self.run(other).is_none_or(|it| it.row.retried_by.is_some())) {
             return Committed::NotRetried;

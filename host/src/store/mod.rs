@@ -51,6 +51,14 @@ pub trait Store: Send + Sync + 'static {
     /// A call that is dropped before it returns must leave no claim.
     async fn claim(&self, run: &Arc<str>, from: Option<u32>) -> Result<Claim>;
 
+    /// As [`Store::claim`], for a host that believes it knows what the id holds. False if it has a live owner.
+    ///
+    /// The next call for the run is a commit or a release. So a store with round trips may say true at once, and claim
+    /// the id in one trip with that commit, which is [`Committed::Lost`] if another host has it.
+    async fn claim_unread(&self, run: &Arc<str>) -> Result<bool> {
+        Ok(!matches!(self.claim(run, Some(u32::MAX)).await?, Claim::Busy))
+    }
+
     /// Gives a claim up. The claims of a host that dies must lapse by themselves.
     async fn release(&self, run: &Arc<str>);
 
@@ -305,6 +313,9 @@ pub struct Commit {
     pub retries: Option<Arc<str>>,
     /// With a new run, whether no unfinished run may have its key.
     pub needs_key: bool,
+    /// Whether it is the first after [`Store::claim_unread`]. It is then never repeated, and so has to be lost even if
+    /// the run's last segment is the same: another host has written that one.
+    pub is_presumed: bool,
     /// The segment to append.
     pub segment: Bytes,
     /// Whether the segment stands for all before it, which are then dropped. The first one always does.
@@ -330,6 +341,7 @@ impl Commit {
             workflow: None,
             retries: None,
             needs_key: false,
+            is_presumed: false,
             segment,
             is_snapshot: false,
             pages: Vec::new(),
@@ -338,6 +350,11 @@ impl Commit {
             changes: Vec::new(),
             is_last: false,
         }
+    }
+
+    /// Whether it goes on from what its id holds: nothing, or a run with this length and nonce.
+    fn follows(&self, stored: Option<(u32, u64)>) -> bool {
+        stored.map_or(self.segments_before == 0, |stored| stored == (self.segments_before, self.row.nonce))
     }
 
     /// Whether the journal begins anew with this segment.
@@ -366,7 +383,7 @@ pub enum Committed {
     Done,
     /// It is written, and has woken the holder of the run's key. A repeat says so while that run is still to begin.
     KeyPassed,
-    /// The claim has lapsed, or the journal is not `segments_before` long: the run has gone to another host.
+    /// The claim has lapsed, or the stored run has another nonce, or not `segments_before` segments.
     Lost,
     /// The expectation or limit of one of `changes` was not met.
     Unmet,

@@ -142,7 +142,9 @@ impl Driver {
         let workflow = self.executor.as_ref().filter(|_| is_new).and_then(|executor| executor.workflow.clone());
         let retries = self.journal.machine.start().retry_of.clone().filter(|_| is_new);
         let (workflow, needs_key) = (self.landing.workflow.take().or(workflow), is_new && self.needs_key);
-        let commit = Commit { workflow, retries, needs_key, changes, is_last, ..Commit::of(row, appendix) };
+        let is_presumed = self.is_presuming;
+        let commit =
+            Commit { workflow, retries, needs_key, is_presumed, changes, is_last, ..Commit::of(row, appendix) };
         self.landing.write = Some(Write::Commit(Box::new(commit)));
     }
 
@@ -165,7 +167,7 @@ impl Driver {
     fn begin_write(&mut self, pause: Duration) {
         let (store, run, write) =
             (self.engine.store.clone(), self.machine().run_id().clone(), self.landing.write.clone());
-        let has_effects = !self.landing.barriers.is_empty();
+        let (has_effects, is_presumed) = (!self.landing.barriers.is_empty(), self.is_presuming);
         let write = async move {
             if !pause.is_zero() {
                 sleep(pause).await;
@@ -175,8 +177,12 @@ impl Driver {
                 Some(Write::Reschedule(row)) => store.reschedule(&row).await.map(|()| Committed::Done)?,
                 None => Committed::Done,
             };
-            let has_lapsed = committed.is_done() && has_effects && !store.confirm(&run).await?;
-            Ok(if has_lapsed { Committed::Lost } else { committed })
+            match committed.is_done() && has_effects && !store.confirm(&run).await? {
+                // Its request is written, so it must not be made again.
+                true if is_presumed => Err(gone(&run)),
+                true => Ok(Committed::Lost),
+                false => Ok(committed),
+            }
         };
         self.write = Some(write.boxed());
     }
@@ -186,6 +192,10 @@ impl Driver {
         self.write = None;
         if self.landing.write.is_some() {
             self.engine.note_write(written.is_ok());
+            if !matches!(written, Ok(Committed::Lost)) {
+                self.is_presuming = false;
+                self.put_off.drain(..).for_each(|caller| caller.tell(Reply::Again));
+            }
         }
         let (machine, tenancy) = (self.machine(), self.executor.as_ref().and_then(|it| it.tenancy.as_ref()));
         let (run, original) = (machine.run_id(), machine.start().retry_of.as_deref().unwrap_or_default());
@@ -207,18 +217,16 @@ impl Driver {
                     ErrorCode::AlreadyRetried.because(format!("run {original} has a retry already, or is gone"))
                 );
             }
-            (Ok(_), _) => {
-                let message = format!("run {run} has gone to another host, which will finish it");
-                return Err(ErrorCode::StoreFailed.because(message));
-            }
+            (Ok(_), _) => return Err(gone(run)),
             (Err(error), _) => self.try_again(error)?,
         }
         Ok(self.write.is_none())
     }
 
-    /// A run that is not stored yet has had no effect, and its start is simply refused.
+    /// A run that is not stored yet, or only presumed to be, has had no effect here, and its request is simply refused.
     fn try_again(&mut self, error: Error) -> Result<()> {
-        let is_first = matches!(&self.landing.write, Some(Write::Commit(commit)) if commit.segments_before == 0);
+        let is_first =
+            matches!(&self.landing.write, Some(Write::Commit(it)) if it.segments_before == 0 || it.is_presumed);
         let is_out_of_time = self.engine.is_closed() && self.engine.is_past_grace();
         if is_first || is_out_of_time || error.code != ErrorCode::StoreFailed {
             return Err(error);
@@ -247,7 +255,8 @@ impl Driver {
     /// All who are waiting for a reply.
     pub(super) fn take_callers(&mut self) -> impl Iterator<Item = Caller> {
         let written = self.landing.verdicts.drain(..).map(|(caller, _)| caller);
-        written.chain(self.batch.replies.drain(..).map(|(caller, _)| caller)).chain(self.callers.drain(..))
+        let unwritten = self.batch.replies.drain(..).map(|(caller, _)| caller);
+        written.chain(unwritten).chain(self.callers.drain(..)).chain(self.put_off.drain(..))
     }
 
     pub(super) fn release_landed(&mut self) {
@@ -268,6 +277,10 @@ impl Driver {
             self.landing.events.iter().for_each(|event| watcher(row, event));
         }
     }
+}
+
+fn gone(run: &str) -> Error {
+    ErrorCode::StoreFailed.because(format!("run {run} has gone to another host, which will finish it"))
 }
 
 /// The one refusal of a start with this code.

@@ -6,6 +6,7 @@
 
 mod batch;
 mod begin;
+mod claim;
 mod ownership;
 mod requests;
 mod schedule;
@@ -51,6 +52,9 @@ struct Driver {
     journal: Journal,
     /// The row as last handed to the store; `None` until the run is created.
     row: Option<Row>,
+    /// Whether no commit has yet shown that the store holds what the driver began from, and who came meanwhile.
+    is_presuming: bool,
+    put_off: Vec<Caller>,
     applicant: Arc<Applicant>,
     /// `None` until a request sets the run going. One that is refused does not.
     executor: Option<Arc<Executor>>,
@@ -100,6 +104,8 @@ impl Driver {
             journal,
             schedule: Schedule::from(row.as_ref()),
             row,
+            is_presuming: false,
+            put_off: Vec::new(),
             applicant: Applicant::new(&engine.admission, flow),
             executor: None,
             // Once the driver has gone, its steps have been stopped, and nobody needs their reports.
@@ -319,6 +325,10 @@ impl Driver {
 
     async fn take_message(&mut self, message: Message) {
         match message {
+            Message::Request(_, caller) if self.is_presuming => {
+                self.batch.write_by = self.batch.write_by.map(|_| Instant::now());
+                self.put_off.push(caller);
+            }
             Message::Request(request, caller) => Box::pin(self.take_request(request, caller)).await,
             Message::Report(Report::Sending(step, request)) => {
                 self.in_flight.entry(step).or_default().push((request, Instant::now()))

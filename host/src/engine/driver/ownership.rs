@@ -1,4 +1,4 @@
-//! Claiming a run for a driver, and letting it go.
+//! A driver's life: from claiming its run to letting it go.
 
 use std::mem;
 use std::panic::AssertUnwindSafe;
@@ -6,16 +6,16 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::Driver;
+use super::claim::{Claimed, claim};
 use super::schedule::{Leaving, Schedule};
 use crate::admission::Pickup;
 use crate::engine::request::{Caller, Message, Reply, Request};
-use crate::engine::runs::{Purpose, WhenShort, no_such_run};
 use crate::engine::sweeper::HORIZON;
 use crate::engine::{Engine, stopped};
-use crate::run::{Journal, Machine};
-use crate::store::{Claim, Row};
+use crate::store::Row;
 use crate::{Error, ErrorCode, Result};
 
 type Inbox = (UnboundedSender<Message>, UnboundedReceiver<Message>);
@@ -25,44 +25,26 @@ pub(in crate::engine) async fn drive(
     engine: Arc<Engine>,
     run: Arc<str>,
     (request, caller): (Request, Caller),
-    pickup: Option<Pickup>,
+    mut pickup: Option<Pickup>,
     (sender, mut inbox): Inbox,
+    _tracked: TaskTrackerToken,
 ) {
     let source = pickup.as_ref().map(|pickup| pickup.queue.clone());
-    let is_new = matches!(&request, Request::Start(new) if new.has_new_id);
-    let known = if is_new { None } else { engine.runs.take_cached(&run, Purpose::Driving) };
-    let claim = engine.store.claim(&run, (!is_new).then(|| known.as_ref().map_or(0, |(_, it)| it.length))).await;
-    let is_claimed = matches!(claim, Ok(Claim::Vacant | Claim::Held(_)));
-    let (mut row, mut pickup) = (None, pickup);
-    let journal = match (claim, &request) {
-        (Ok(Claim::Busy), _) => Ok(None),
-        (Ok(Claim::Held(mut stored)), _) => {
-            let when_short = match pickup {
-                Some(_) if engine.admission.is_idle() => WhenShort::GoAhead,
-                Some(_) => WhenShort::Refuse,
-                None => WhenShort::Wait,
-            };
-            let chunks = engine.runs.chunks(&run, when_short);
-            let journal = Box::pin(engine.runs.load(&mut stored, known, &chunks)).await;
-            row = Some(stored.row);
-            journal.map(Some)
-        }
-        (Ok(Claim::Vacant), Request::Start(new)) => {
-            let (version, plan) = (new.workflow.version(), new.workflow.plan().clone());
-            Ok(Some(Journal::new(Machine::new(run.clone(), version, plan, new.start.clone(), new.prior.clone()))))
-        }
-        (Ok(Claim::Vacant), _) => Err(no_such_run(&run)),
-        (Err(error), _) => Err(error),
-    };
+    let Claimed { is_claimed, is_presumed, row, journal } = claim(&engine, &run, &request, &caller, &pickup).await;
     let (mut left, mut fault, mut passed_key) = (None, None, None);
     let replies = match journal {
         Ok(Some(journal)) => {
             let mut driver = Driver::new(&engine, journal, row.clone(), sender);
+            driver.is_presuming = is_presumed;
             if let Some(pickup) = pickup.take() {
                 driver.applicant.picked_up(pickup, row.as_ref().and_then(|row| row.wake_at).unwrap_or(0));
             }
             let work = async {
                 driver.take_request(request, caller).await;
+                // Only a commit shows whether the driver is right, so it can neither refuse nor do nothing.
+                if driver.is_presuming && driver.journal.unwritten_bytes() == 0 {
+                    return Err(stopped());
+                }
                 driver.run(&mut inbox).await
             };
             // A fault in one run must not leave it claimed for ever, nor its callers waiting.
@@ -118,6 +100,9 @@ impl Driver {
     /// Stops what is left, and returns the replies that are still owed.
     fn leave(mut self, ended: Result<()>) -> Vec<(Caller, Reply)> {
         self.end_outage();
+        if self.is_presuming {
+            return self.take_callers().map(|caller| (caller, Reply::Again)).collect();
+        }
         let Err(error) = ended else {
             self.announce();
             let (run, state) = (&**self.machine().run_id(), self.machine().state());
@@ -128,7 +113,7 @@ impl Driver {
             }
             let replies = mem::take(&mut self.landing.verdicts);
             if let Some(row) = self.row.filter(|row| !row.status.is_finished()) {
-                self.engine.runs.cache(row.nonce, self.journal, Purpose::Driving);
+                self.engine.runs.keep(row, self.journal);
             }
             return replies;
         };

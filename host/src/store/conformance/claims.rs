@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{Hosts, QUEUE, put, segment, take, waking, write};
 use crate::Result;
-use crate::store::{Claim, Commit, Store};
+use crate::store::{Claim, Commit, Committed, Store};
 
 /// Twice what a store may take, to allow for a loaded machine.
 const LAPSE: Duration = Duration::from_secs(30);
@@ -50,6 +50,32 @@ pub(super) async fn a_new_id_is_claimed_too(Hosts { a, b }: &Hosts) -> Result<()
     write(&**a, Commit { is_last: true, ..segment("new", 1) }).await?;
     a.release(&run).await;
     put(&**b, segment("new", 2)).await
+}
+
+pub(super) async fn an_unread_claim_is_settled_by_its_first_commit(Hosts { a, b }: &Hosts) -> Result<()> {
+    let run = "r".into();
+    let presumed = |number| Commit { is_presumed: true, ..segment("r", number) };
+    let try_commit = async |store: &dyn Store, number| {
+        let is_done = store.claim_unread(&run).await? && store.commit(presumed(number)).await?.is_done();
+        store.release(&run).await;
+        Result::<_>::Ok(is_done)
+    };
+    take(&**b, "r").await?;
+    assert!(!try_commit(&**a, 0).await?, "an id that another host has claimed takes no run");
+    assert!(is_busy(&**a, &run).await?, "a claim outlasts another host's attempt");
+    b.release(&run).await;
+
+    assert!(a.claim_unread(&run).await? && !a.claim_unread(&run).await?, "a host cannot claim what it owns");
+    assert_eq!(a.commit(presumed(0)).await?, Committed::Done, "a free id takes a run");
+    assert!(a.confirm(&run).await? && is_busy(&**b, &run).await?, "the commit leaves the run claimed");
+    a.release(&run).await;
+
+    assert!(try_commit(&**b, 1).await?, "a run that is as the host believes takes its commit");
+    assert!(!try_commit(&**a, 0).await?, "a run that has gone on since takes none");
+    assert!(!try_commit(&**a, 1).await?, "another host's commit with the same bytes is not this one");
+    assert!(a.claim_unread(&run).await?, "a lost commit's claim can be released");
+    a.release(&run).await;
+    put(&**b, segment("r", 2)).await
 }
 
 pub(super) async fn of_racing_claims_one_wins(Hosts { a, b }: &Hosts) -> Result<()> {

@@ -43,6 +43,9 @@ pub(super) async fn a_commit_out_of_step_changes_nothing(Hosts { a, .. }: &Hosts
     let mut same_id = segment("r", 0);
     same_id.row.nonce = 7;
     refuse(&**a, same_id, Committed::Lost, "a commit with another nonce is no repeat").await?;
+    let mut of_deleted_run = full("r", 1);
+    of_deleted_run.row.nonce = 7;
+    refuse(&**a, of_deleted_run, Committed::Lost, "a run takes no commit of another that had its id").await?;
     put(&**a, segment("r", 1)).await?;
     for number in [0, 1, 3] {
         refuse(&**a, full("r", number), Committed::Lost, &format!("a journal of 2 is not {number} long")).await?;

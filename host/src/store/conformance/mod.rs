@@ -71,6 +71,7 @@ pub async fn check<S: Store>(connect: impl AsyncFn() -> Result<S>) -> Result<()>
         commits::of_racing_retries_one_wins,
         claims::a_run_has_one_owner,
         claims::a_new_id_is_claimed_too,
+        claims::an_unread_claim_is_settled_by_its_first_commit,
         claims::of_racing_claims_one_wins,
         claims::a_lock_has_one_holder,
         queues::due_runs_have_no_owner,

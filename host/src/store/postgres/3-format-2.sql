@@ -100,7 +100,7 @@ ALTER TYPE job
   ADD ATTRIBUTE started_at bigint, ADD ATTRIBUTE retries text, ADD ATTRIBUTE is_snapshot boolean,
   ADD ATTRIBUTE is_inline boolean, ADD ATTRIBUTE pages page[], ADD ATTRIBUTE timer_at bigint,
   ADD ATTRIBUTE key text, ADD ATTRIBUTE ended_at bigint, ADD ATTRIBUTE needs_key boolean,
-  ADD ATTRIBUTE new_terms bigint[], ADD ATTRIBUTE old_terms bigint[];
+  ADD ATTRIBUTE new_terms bigint[], ADD ATTRIBUTE old_terms bigint[], ADD ATTRIBUTE is_presumed boolean;
 
 -- The number in a counter. An entry that is absent, or holds no number, counts as 0.
 CREATE FUNCTION count_in(value bytea) RETURNS numeric LANGUAGE sql IMMUTABLE AS $$
@@ -156,7 +156,7 @@ END $$;
 -- The outcome of a commit that cannot be made now: (r)efused, unless it was the run's last.
 CREATE FUNCTION refuse_commit(job job) RETURNS text LANGUAGE sql AS $$
   SELECT CASE
-    WHEN NOT EXISTS (
+    WHEN job.is_presumed OR NOT EXISTS (
       SELECT FROM runs WHERE id = job.run AND length = job.segments_before + 1 AND nonce = job.nonce
         AND job.segment = coalesce((SELECT bytes FROM segments WHERE run = position AND number = length - 1), snapshot)
     ) THEN 'r'
@@ -173,12 +173,13 @@ CREATE FUNCTION append(lease bigint, job job) RETURNS text LANGUAGE plpgsql AS $
 DECLARE
   place bigint;
   appended int;
+  stored_nonce bigint;
   has_segments boolean;
   inline bytea := CASE WHEN job.is_inline THEN job.segment END;
 BEGIN
-  SELECT position, length, snapshot IS NULL OR length > snapshot_number + 1 INTO place, appended, has_segments
-  FROM runs WHERE id = job.run;
-  IF coalesce(appended, 0) <> job.segments_before THEN RETURN refuse_commit(job); END IF;
+  SELECT position, length, nonce, snapshot IS NULL OR length > snapshot_number + 1
+  INTO place, appended, stored_nonce, has_segments FROM runs WHERE id = job.run;
+  IF coalesce(appended, 0) <> job.segments_before OR stored_nonce <> job.nonce THEN RETURN refuse_commit(job); END IF;
   IF job.retries IS NOT NULL THEN
     PERFORM FROM runs WHERE id = job.retries AND retried_by IS NULL FOR UPDATE;
     IF NOT FOUND THEN RETURN 'n'; END IF;

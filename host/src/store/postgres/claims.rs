@@ -15,6 +15,8 @@ pub(super) enum ClaimState {
     Private,
     /// It was private, and the commit that creates its run and records its claim is not known to be written.
     Creating,
+    /// It is to be asked for together with the first commit.
+    Deferred,
     /// The database has the claim, or may have.
     Recorded,
     /// The database no longer has the claim, or never granted it.

@@ -161,6 +161,7 @@ impl Job {
             .with(commit.map(|commit| commit.needs_key))
             .with(terms(true))
             .with(terms(false))
+            .with(commit.map(|commit| commit.is_presumed))
     }
 }
 

@@ -235,6 +235,10 @@ impl Store for PostgresStore {
         Ok(stored.map_or(Claim::Vacant, Claim::Held))
     }
 
+    async fn claim_unread(&self, run: &Arc<str>) -> Result<bool> {
+        Ok(self.claims.add(run, ClaimState::Deferred))
+    }
+
     async fn release(&self, run: &Arc<str>) {
         if let Some(released) = self.begin_release(run) {
             let _ = timeout(RELEASE_TIMEOUT, released).await;
@@ -255,7 +259,11 @@ impl Store for PostgresStore {
         check_names(&commit.row, commit.retries.as_ref())?;
         let (run, is_last) = (commit.row.run.clone(), commit.is_last);
         let is_unclaimed = matches!(self.claims.get(&run), Some(ClaimState::Private | ClaimState::Creating));
-        self.claims.set(&run, if is_unclaimed { ClaimState::Creating } else { ClaimState::Recorded });
+        let before = self.claims.set(&run, if is_unclaimed { ClaimState::Creating } else { ClaimState::Recorded });
+        if before == Some(ClaimState::Deferred) {
+            // If it is refused, so is the commit.
+            drop(self.submit(Job::Claim(run.clone())));
+        }
         let committed = match self.write(Job::Commit { commit: Box::new(commit), is_unclaimed }).await? {
             Outcome::Done => Committed::Done,
             Outcome::KeyPassed => Committed::KeyPassed,

@@ -218,12 +218,15 @@ impl DatabaseFile {
 #[async_trait]
 impl Store for SqliteStore {
     async fn claim(&self, run: &Arc<str>, from: Option<u32>) -> Result<Claim> {
-        let locks = &self.file.locks;
-        if !locks.try_claim(run).map_err(|error| DbError::Io(error).explain(&self.file.path))? {
+        if !self.claim_unread(run).await? {
             return Ok(Claim::Busy);
         }
         let stored = from.map_or(Ok(None), |from| self.file.read(|db| reader::run(db, run, from)));
-        Ok(stored.inspect_err(|_| locks.release(run))?.map_or(Claim::Vacant, Claim::Held))
+        Ok(stored.inspect_err(|_| self.file.locks.release(run))?.map_or(Claim::Vacant, Claim::Held))
+    }
+
+    async fn claim_unread(&self, run: &Arc<str>) -> Result<bool> {
+        self.file.locks.try_claim(run).map_err(|error| DbError::Io(error).explain(&self.file.path))
     }
 
     async fn release(&self, run: &Arc<str>) {

@@ -10,6 +10,7 @@ use crate::store::{Change, Commit, Committed, Row, bigint, change};
 struct Found {
     position: i64,
     length: u32,
+    nonce: u64,
     snapshot_number: u32,
     /// Whether any of the journal is outside the row.
     has_segments: bool,
@@ -19,8 +20,8 @@ struct Found {
 
 pub(super) fn commit(db: &Connection, commit: &Commit) -> Result<Committed> {
     let (found, key) = (find(db, &commit.row)?, commit.row.key_to_pass().map(|key| &**key));
-    if found.as_ref().map_or(0, |found| found.length) != commit.segments_before {
-        return Ok(if is_written(db, commit)? {
+    if !commit.follows(found.as_ref().map(|found| (found.length, found.nonce))) {
+        return Ok(if !commit.is_presumed && is_written(db, commit)? {
             Committed::repeated(holder(db, key)?.as_ref())
         } else {
             Committed::Lost
@@ -84,7 +85,7 @@ pub(super) fn pass_key(db: &Connection, key: Option<&str>) -> Result<bool> {
 
 fn find(db: &Connection, row: &Row) -> Result<Option<Found>> {
     let mut query = db.prepare_cached(
-        "SELECT position, length, snapshot_number, snapshot IS NULL OR length > snapshot_number + 1,
+        "SELECT position, length, nonce, snapshot_number, snapshot IS NULL OR length > snapshot_number + 1,
                 (status, wake_at, queue, timer_at, waiting, version, ended_at) IS NOT (?, ?, ?, ?, ?, ?, ?)
          FROM runs WHERE id = ?",
     )?;
@@ -99,12 +100,8 @@ fn find(db: &Connection, row: &Row) -> Result<Option<Found>> {
         row.run
     ];
     let found = query.query_row(values, |found| found.try_into()).optional()?;
-    Ok(found.map(|(position, length, snapshot_number, has_segments, changes_index)| Found {
-        position,
-        length,
-        snapshot_number,
-        has_segments,
-        changes_index,
+    Ok(found.map(|(position, length, nonce, snapshot_number, has_segments, changes_index): (_, _, i64, _, _, _)| {
+        Found { position, length, nonce: nonce as u64, snapshot_number, has_segments, changes_index }
     }))
 }
 
