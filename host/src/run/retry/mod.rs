@@ -66,7 +66,9 @@ impl<'a> Retry<'a> {
         // What the run inherited from the one before it, and did not take over, passes on to the next.
         let released = self.released_effects(&survey, &inherited);
         for (key, left) in inherited.nodes.iter().filter(|(key, _)| !survey.is_undone(key)) {
-            let mut left = left.clone();
+            // A `foreach` can be left over although the run came to it, and then keeps the list that it had there.
+            let evaluated = prior.nodes.remove(key).unwrap_or_default().evaluated;
+            let mut left = PriorNode { evaluated, ..left.clone() };
             if self.is_named(&survey, key) {
                 left.result = None;
             } else if let Some(effect) = left.result.take_if(|_| released.contains(key)) {

@@ -54,9 +54,9 @@ fn no_disturbance_changes_what_a_run_does_and_no_retry_repeats_an_effect() {
 
 #[test]
 fn rare_cases_hold_too() {
-    // A result of a run that succeeded, inside a node that fails; effects that a reused failure cuts short; and a
-    // handler's effect, and a failed step's key, after a divergence.
-    for seed in [6778, 8063, 9893, 24_141, 33_967, 47_030, 325_910] {
+    // A result of a run that succeeded, inside a node that fails; effects that a reused failure cuts short; a
+    // handler's effect, and a failed step's key, after a divergence; and the list of a `foreach` that was handled.
+    for seed in [6778, 8063, 9893, 24_141, 33_967, 47_030, 325_910, 586_865] {
         case(seed);
     }
 }
