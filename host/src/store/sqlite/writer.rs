@@ -25,6 +25,9 @@ const PAUSE: Duration = Duration::from_micros(250);
 /// But for no more than one in so many of the host's tasks, so that the others keep the cores busy during the sync.
 const TASKS_PER_CALLER: usize = 4;
 
+/// With fewer tasks, one pause outlasts the work that they have.
+const MIN_TASKS: usize = 16;
+
 /// How long a checkpoint that is to make room waits for readers.
 const CHECKPOINT_TIMEOUT: Duration = Duration::from_millis(200);
 
@@ -113,7 +116,8 @@ fn gather(first: Request, waiting: &mut dyn Iterator<Item = Request>) -> Vec<Req
             .as_ref()
             .is_some_and(|it| (0..it.num_workers()).all(|thread| it.worker_park_unpark_count(thread) % 2 == 0))
     };
-    let enough = metrics.as_ref().map_or(0, |it| it.num_alive_tasks() / TASKS_PER_CALLER).min(ENOUGH_CALLERS);
+    let tasks = metrics.as_ref().map(|it| it.num_alive_tasks()).filter(|tasks| *tasks >= MIN_TASKS);
+    let enough = tasks.map_or(0, |tasks| tasks / TASKS_PER_CALLER).min(ENOUGH_CALLERS);
     let (mut batch, mut pauses) = (vec![first], 0..MAX_PAUSES);
     // What may follow a deletion depends on how much that erases.
     while batch.len() < enough && !batch.last().is_some_and(|last| last.write.frees_space()) {
