@@ -7,11 +7,11 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use crate::model::hash::HashMap;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::time::{Instant, sleep};
 
 use super::{FairSemaphore, Flow};
+use crate::model::hash::HashMap;
 use crate::system::os;
 
 /// How old a measurement may be, and so how often those who wait look again.

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::model::hash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::Engine;
+use crate::model::hash::HashMap;
 
 #[derive(Default)]
 pub(super) struct Commits(Mutex<HashMap<Arc<str>, watch::Sender<()>>>);

@@ -24,7 +24,6 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use crate::model::hash::{HashMap, HashSet};
 use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
 use tokio::sync::{Notify, mpsc, oneshot};
@@ -32,6 +31,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::task::TaskTracker;
 
 use crate::admission::{Admission, Pickup, Queue};
+use crate::model::hash::{HashMap, HashSet};
 use crate::sandbox::Sandbox;
 use crate::store::{Change, Claim, Row, Store};
 use crate::tenant::Tenants;

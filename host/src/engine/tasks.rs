@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::model::hash::HashMap;
 use futures::future::{AbortHandle, BoxFuture, abortable};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
@@ -12,6 +11,7 @@ use super::executor::Executor;
 use super::peers::Peers;
 use crate::Result;
 use crate::format::Fact;
+use crate::model::hash::HashMap;
 use crate::model::key::StepKey;
 use crate::run::{Machine, Task};
 use crate::sandbox::report::{Report, Reporter};

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use crate::model::hash::RandomState;
 use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 
 use super::{CallFrame, Coroutine, Prior, StoredStep};
+use crate::model::hash::RandomState;
 use crate::model::key::StepKey;
 use crate::model::step::Results;
 use crate::workflow::plan::NodeId;

@@ -4,11 +4,11 @@
 use std::cell::RefCell;
 use std::sync::{Arc, Weak};
 
-use crate::model::hash::RandomState;
 use indexmap::IndexMap;
 use serde::Serializer;
 
 use super::Json;
+use crate::model::hash::RandomState;
 
 /// Shorter values are not worth an entry in the table.
 const MIN_BYTES: usize = 64;
